@@ -1,0 +1,41 @@
+"""Multi-agent reinforcement learning for dynamic spectrum access, in JAX.
+
+Exports load on first use, so importing the package starts no device and changes no setting.
+"""
+
+import importlib
+from typing import Any
+
+__version__ = "0.1.0"
+
+_EXPORTS = {
+    "ConfigError": "errors",
+    "setting": "settings",
+    "Env": "envs",
+    "TimeStep": "envs",
+    "make_env": "envs",
+    "check_env": "envs.checker",
+    "Mixer": "networks.mixers",
+    "Method": "methods",
+    "make_method": "methods",
+    "train": "training.loop",
+    "init": "training.loop",
+    "step": "training.loop",
+    "finish": "training.loop",
+    "evaluate": "training.evaluation",
+    "pbt": "training.population",
+    "setup": "training.devices",
+    "run": "experiments",
+    "load": "store",
+}
+__all__ = list(_EXPORTS)
+
+
+def __getattr__(name: str) -> Any:
+    if name not in _EXPORTS:
+        raise AttributeError(f"module 'jaxdsa' has no attribute {name!r}")
+    return getattr(importlib.import_module(f"jaxdsa.{_EXPORTS[name]}"), name)
+
+
+def __dir__() -> list[str]:
+    return [*__all__, "__version__"]
