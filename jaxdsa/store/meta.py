@@ -1,0 +1,89 @@
+"""meta.json: the plan of a run directory, and where and how long it ran."""
+
+import json
+from pathlib import Path
+from typing import Any
+
+import pydantic
+
+from jaxdsa.errors import ConfigError
+from jaxdsa.store.files import write_atomic
+
+FORMAT_VERSION = 1
+
+
+class Cells(pydantic.BaseModel, extra="allow"):
+    """The cells of runs.csv that the runs of one setting share. Swept keys come as extra fields."""
+
+    env: str
+    method: str
+    env_label: str
+    method_label: str
+    preset: str
+    steps: int
+    steps_taken: int
+
+
+class SettingRecord(pydantic.BaseModel):
+    """What a reader needs to know of a setting without building its task or its method."""
+
+    cells: Cells
+    env: dict[str, Any]
+    method: dict[str, Any]
+    pbt: dict[str, Any] | None = None
+    eval_episodes: int
+    sources: dict[str, str] = {}
+    layout: dict[str, int] | None = None
+    exact: dict[str, dict[str, float]]
+    main_metric: str
+    table_metrics: list[str]
+    units: dict[str, str]
+    lower_is_better: list[str]
+    evaluation_mode: str
+    privileges: list[str]
+
+
+class Meta(pydantic.BaseModel):
+    format_version: int = FORMAT_VERSION
+    versions: dict[str, str]
+    devices: list[str]
+    compilations: int = 0
+    compile_seconds: float = 0.0
+    run_seconds: float = 0.0
+    saving_seconds: float = 0.0
+    evaluates: str | None = None
+    module_folder: str | None = None
+    config: dict[str, Any]
+    swept: list[str]
+    seeds: list[int] = pydantic.Field(min_length=1)
+    settings: dict[str, SettingRecord] = pydantic.Field(min_length=1)
+
+    def write(self, directory: Path) -> None:
+        write_atomic(directory / "meta.json", json.dumps(self.model_dump(), indent=1).encode() + b"\n")
+
+
+def run_id(setting: str, seed: int) -> str:
+    return f"{setting}-{seed}"
+
+
+def read_meta(directory: Path) -> Meta:
+    path = directory / "meta.json"
+    if not path.is_file():
+        raise ConfigError(
+            f"{directory} is not a run directory: it has no meta.json. Name a run's --out folder."
+        )
+    try:
+        content = json.loads(path.read_bytes())
+        version = content.get("format_version") if isinstance(content, dict) else None
+        if not isinstance(version, int) or version <= FORMAT_VERSION:
+            return Meta.model_validate(content)
+    except pydantic.ValidationError as error:
+        first = error.errors()[0]
+        where = ".".join(map(str, first["loc"]))
+        raise ConfigError(f"{path} is damaged or not from jaxdsa ({where}: {first['msg']}).") from None
+    except (OSError, ValueError, RecursionError) as error:
+        raise ConfigError(f"{path} cannot be read ({error}). Restore it from a copy.") from None
+    raise ConfigError(
+        f"{directory} has format version {version}, newer than the {FORMAT_VERSION} that this jaxdsa reads. "
+        "Upgrade jaxdsa to open it."
+    )
