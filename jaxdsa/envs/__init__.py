@@ -1,0 +1,17 @@
+"""Tasks, by name."""
+
+from typing import Any
+
+from jaxdsa.envs.matrix import MatrixGame
+from jaxdsa.envs.protocol import Entities, Env, Scene, TimeStep, blank_time_step
+from jaxdsa.envs.spectrum import SpectrumAccess
+from jaxdsa.settings import build, find_class
+
+__all__ = ["ENVS", "Entities", "Env", "Scene", "TimeStep", "blank_time_step", "make_env"]
+
+ENVS: dict[str, type[Env]] = {"dsa": SpectrumAccess, "matrix": MatrixGame}
+
+
+def make_env(name: str | type[Env], /, **settings: Any) -> Env:
+    """A task with checked settings. `name` is a built-in name, `module:Class` or a class."""
+    return build(find_class("task", name, ENVS, Env), getattr(name, "__name__", str(name)), settings)

@@ -1,0 +1,139 @@
+"""What a task is. Methods and training know tasks through this module alone."""
+
+from typing import TYPE_CHECKING, Any, ClassVar, NamedTuple, Self
+
+import jax
+import jax.numpy as jnp
+from flax import struct
+from jax import Array
+
+from jaxdsa.settings import Settings
+
+
+class TimeStep(struct.PyTreeNode):
+    """What `reset` and `step` return, for N agents with A actions each."""
+
+    obs: Array  # float32 [N, D]
+    global_state: Array  # float32 [S], for training only
+    action_mask: Array  # bool [N, A]; a dead agent keeps one legal action
+    alive: Array  # bool [N]
+    reward: Array  # float32 [N]
+    terminated: Array  # bool []: the episode is over and nothing follows
+    truncated: Array  # bool []: the episode was cut off, so learners bootstrap
+    metrics: dict[str, Array] = struct.field(default_factory=dict)  # finite scalars
+    extras: dict[str, Any] = struct.field(default_factory=dict)  # what only some methods read
+
+
+class Scene(NamedTuple):
+    """The part of a time step that replay has to give back."""
+
+    obs: Array
+    global_state: Array
+    action_mask: Array
+    alive: Array
+
+
+class Entities(NamedTuple):
+    """A scene as a table of E entities, agents first, of which each agent can see up to M."""
+
+    table: Array  # float32 [E, F], for training only
+    present: Array  # bool [E]
+    seen: Array  # float32 [N, M, G]: an agent's own picture of an entity; row 0 is itself
+    seen_index: Array  # int32 [N, M]: the entity that each row shows, or -1 if it is hidden
+
+
+class Env(Settings):
+    """A task. Give it `n_agents`, `n_actions`, `episode_length`, `reset` and `step`; the rest is optional."""
+
+    if TYPE_CHECKING:  # each may be a setting, a class attribute or a property
+
+        @property
+        def n_agents(self) -> int: ...
+        @property
+        def n_actions(self) -> int: ...
+        @property
+        def episode_length(self) -> int: ...
+
+    family: ClassVar[str] = "other"  # selects presets
+    default_steps: ClassVar[int] = 100_000
+    main_metric: ClassVar[str] = "return"
+    table_metrics: ClassVar[tuple[str, ...]] = ("return",)
+    episode_metrics: ClassVar[tuple[str, ...]] = ()  # read on an episode's last step only
+    lower_is_better: ClassVar[tuple[str, ...]] = ()
+    units: ClassVar[dict[str, str]] = {}
+
+    def reset(self, key: Array) -> tuple[Any, TimeStep]:
+        """The state and time step at the start of an episode."""
+        raise NotImplementedError
+
+    def step(self, key: Any, state: Any, actions: Array) -> tuple[Any, TimeStep]:
+        """Play int32[N] actions. Never resets, and ends the episode within `episode_length` steps."""
+        raise NotImplementedError
+
+    def at_step(self, step: Array) -> Self:
+        """The task as it is after `step` environment steps of training."""
+        return self
+
+    def for_evaluation(self) -> Self:
+        """The task as policies are scored on it."""
+        return self
+
+    def check_budget(self, steps: int) -> None:
+        """Raise ConfigError if a setting makes no sense in a run of this length."""
+
+    def exact_values(self) -> dict[str, dict[str, float]]:
+        """Known evaluation results, as {policy or bound: {metric: value}}."""
+        return {}
+
+    def describe(self) -> str:
+        """A line for the plan, with what the settings imply."""
+        return f"{self.n_agents} agents, {self.n_actions} actions"
+
+    def snapshot(self, state: Any) -> dict[str, Array]:
+        """Small arrays to keep, beside the actions played in `state`, for a picture of one episode."""
+        return {}
+
+    def entities(self, scene: Scene) -> Entities:
+        """The entity view. By default the agents are the entities, and each sees itself."""
+        state = jnp.broadcast_to(scene.global_state, (self.n_agents, *scene.global_state.shape))
+        table = jnp.concatenate([scene.obs, state], axis=-1)
+        return Entities(table, scene.alive, scene.obs[:, None], jnp.arange(self.n_agents)[:, None])
+
+    # Shortcuts. They change speed and memory, never results, and `check_env` holds a task to that.
+
+    terminates: ClassVar[bool] = True  # False promises that every episode runs to `episode_length`
+
+    def draw(self, key: Array) -> Any:
+        """What `step` gets in place of `key`. Random numbers drawn here are drawn for a rollout at once."""
+        return key
+
+    @property
+    def records_per_scene(self) -> int:
+        """How many consecutive records `recall` needs."""
+        return 1
+
+    def record(self, state: Any, ts: TimeStep) -> Any:
+        """What replay stores for one step."""
+        return Scene(ts.obs, ts.global_state, ts.action_mask, ts.alive)
+
+    def recall(self, records: Any) -> Scene:
+        """The scene, from the latest records, oldest first. Those from before the episode are all zero."""
+        return jax.tree.map(lambda leaf: leaf[-1], records)
+
+    def __init_subclass__(cls) -> None:
+        super().__init_subclass__()
+        # Inherited shortcuts describe the parent's dynamics: they would bypass a subclass's own.
+        if {"reset", "step"} & vars(cls).keys():
+            for name in ("terminates", "draw", "records_per_scene", "record", "recall"):
+                if name not in vars(cls):
+                    setattr(cls, name, vars(Env)[name])
+
+
+@jax.jit
+def _reset(env: Env) -> tuple[Any, TimeStep]:
+    return env.reset(jax.random.key(0))
+
+
+def blank_time_step(env: Env) -> TimeStep:
+    """The shapes and types of a task's time steps. Nothing is computed."""
+    return _reset.eval_shape(env)[1]

@@ -1,0 +1,52 @@
+"""The two baselines of every comparison. They run on any task."""
+
+from typing import Any
+
+import jax
+import jax.numpy as jnp
+from jax import Array
+
+from jaxdsa.envs import Env, TimeStep
+from jaxdsa.methods.protocol import Clock, Decision, Method, View
+from jaxdsa.methods.sampling import masked, sample
+from jaxdsa.settings import setting
+
+
+class Random(Method):
+    """Every agent picks uniformly among its legal actions."""
+
+    @property
+    def evaluation_mode(self) -> str:
+        return "sampled"
+
+    def draw(self, key: Array, env: Env) -> Array:
+        return jax.random.uniform(key, (env.n_agents,))
+
+    def act(
+        self, chance: Array, env: Env, params: Any, memory: None, view: View, clock: Clock | None
+    ) -> Decision:
+        return Decision(None, sample(chance, view.action_mask.astype(jnp.float32)))
+
+
+class Greedy(Method):
+    """Every agent keeps a moving average of its own reward for each action, and mostly plays the best."""
+
+    alpha: float = setting(0.1, "Weight of the newest reward in the average.", above=0, high=1)
+    epsilon: float = setting(0.1, "Chance of a uniform choice, also when deployed.", low=0, high=1)
+
+    def begin(self, key: Array, env: Env, steps: int) -> Array:
+        return jnp.zeros((env.n_agents, env.n_actions))
+
+    def draw(self, key: Array, env: Env) -> Array:
+        return jax.random.uniform(key, (2, env.n_agents))
+
+    def act(
+        self, chance: Array, env: Env, params: Any, memory: Array, view: View, clock: Clock | None
+    ) -> Decision:
+        averages = masked(memory, view.action_mask)
+        best = averages == averages.max(axis=-1, keepdims=True)
+        candidates = jnp.where(chance[0, :, None] < self.epsilon, view.action_mask, best)
+        return Decision(memory, sample(chance[1], candidates.astype(jnp.float32)))
+
+    def observe(self, env: Env, memory: Array, actions: Array, ts: TimeStep) -> Array:
+        return memory + self.alpha * jax.nn.one_hot(actions, env.n_actions) * (ts.reward[:, None] - memory)

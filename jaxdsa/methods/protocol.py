@@ -1,0 +1,132 @@
+"""What a method is: how its agents act in one environment, and how it learns from a rollout of several."""
+
+from typing import Any, NamedTuple
+
+from jax import Array
+
+from jaxdsa.envs import Env, Scene, TimeStep
+from jaxdsa.settings import Settings, setting
+
+
+class View(NamedTuple):
+    """The situation in which the agents act. Only training may look at `global_state`."""
+
+    obs: Array  # [N, D]
+    global_state: Array  # [S]
+    action_mask: Array  # [N, A]
+    alive: Array  # [N]
+    last_action: Array  # int32 [N], -1 at the start of an episode
+    age: Array  # int32 []: steps played in this episode
+    extras: dict[str, Any]  # the keys that the method reads
+
+    @property
+    def scene(self) -> Scene:
+        return Scene(self.obs, self.global_state, self.action_mask, self.alive)
+
+
+class Clock(NamedTuple):
+    """How far training is, in environment steps over all parallel environments."""
+
+    step: Array
+    total: int
+
+
+class Decision(NamedTuple):
+    memory: Any
+    actions: Array  # int32 [N]
+    notes: Any = None  # comes back in the trajectory
+
+
+class Trajectory(NamedTuple):
+    """A rollout. Arrays start with [T, E]: time and parallel environments."""
+
+    view: View
+    actions: Array
+    notes: Any
+    reward: Array  # [T, E, N]
+    terminated: Array
+    done: Array  # terminated or truncated
+    record: Any  # the task's record of `view`
+    next_record: Any  # and of the true successor, before any reset
+    last_successors: View  # [S, E]: true successors of the last S steps; an earlier step's is the next view
+    first_memory: Any  # [E]: the memory before the first step
+
+
+class Policy(NamedTuple):
+    """All that a trained method needs in order to act."""
+
+    params: Any
+    memory: Any
+
+
+class Method(Settings):
+    """A method. Only `act` is required. `begin`, `act` and `observe` handle one environment."""
+
+    n_envs: int = setting(1, "Environments that one run plays side by side.", low=1, high=65_536)
+    rollout_length: int = setting(120, "Steps of each environment between updates.", low=1, high=1_000_000)
+
+    @property
+    def evaluation_mode(self) -> str:
+        """How `act` chooses once deployed: greedy, sampled, or continued from training."""
+        return "continued"
+
+    @property
+    def reads(self) -> tuple[str, ...]:
+        """The keys of `ts.extras` that the method gets. It sees no others."""
+        return ()
+
+    @property
+    def privileges(self) -> tuple[str, ...]:
+        """What a deployed agent is told beyond its own observations. Tables print these phrases."""
+        return ()
+
+    @property
+    def min_steps(self) -> int:
+        """The smallest budget in which the method learns anything."""
+        return 1
+
+    def check_task(self, env: Env) -> None:
+        """Raise ConfigError, with the reason, if the method cannot work on `env`."""
+
+    def init(self, key: Array, env: Env, steps: int) -> Any:
+        """The state of learning, shared by a run's environments: weights, optimiser, replay."""
+        return None
+
+    def params(self, learner: Any) -> Any:
+        """The part of the state of learning that `act` needs."""
+        return None
+
+    def begin(self, key: Array, env: Env, steps: int) -> Any:
+        """The agents' memory at the start of a run. It lasts across episodes and into evaluation."""
+        return None
+
+    def draw(self, key: Array, env: Env) -> Any:
+        """What `act` gets as `chance`. Random numbers drawn here are drawn for a rollout at once."""
+        return key
+
+    def act(
+        self, chance: Any, env: Env, params: Any, memory: Any, view: View, clock: Clock | None
+    ) -> Decision:
+        """Choose one action for each agent. `clock` is None once the policy is deployed."""
+        raise NotImplementedError
+
+    def observe(self, env: Env, memory: Any, actions: Array, ts: TimeStep) -> Any:
+        """The memory after the outcome of `actions`, an episode's last step included."""
+        return memory
+
+    def update(self, key: Array, env: Env, learner: Any, trajectory: Trajectory, clock: Clock) -> Any:
+        """Learn from a rollout, at whose end `clock` stands."""
+        return learner
+
+    def inherit(self, learner: Any, donor: Any) -> Any:
+        """The state of learning after taking over that of a better member of a population."""
+        return donor
+
+
+class Recipe(NamedTuple):
+    """A named method: a class, the settings that make it that method, and presets by family of task."""
+
+    cls: type[Method]
+    summary: str
+    settings: dict[str, Any] = {}  # noqa: RUF012
+    presets: dict[str, dict[str, dict[str, Any]]] = {}  # noqa: RUF012  {family: {preset: settings}}

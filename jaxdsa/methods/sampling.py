@@ -1,0 +1,32 @@
+"""Choosing among legal actions. Arrays end in an axis of actions."""
+
+import jax
+import jax.numpy as jnp
+from jax import Array
+
+# Finite, because 0 × -inf is NaN, in values and in gradients.
+_ILLEGAL = -1e9
+
+
+def masked(scores: Array, mask: Array) -> Array:
+    return jnp.where(mask, scores, _ILLEGAL)
+
+
+def pick(values: Array, actions: Array) -> Array:
+    """Each agent's entry for its action. As a masked sum, its gradient needs no scatter."""
+    return jnp.sum(jnp.where(actions[..., None] == jnp.arange(values.shape[-1]), values, 0), axis=-1)
+
+
+def log_policy(logits: Array, mask: Array) -> Array:
+    return jax.nn.log_softmax(masked(logits, mask))
+
+
+def entropy(log_probabilities: Array) -> Array:
+    return -jnp.sum(jnp.exp(log_probabilities) * log_probabilities, axis=-1)
+
+
+def sample(uniform: Array, weights: Array) -> Array:
+    """Draw in proportion to `weights` from one uniform number in [0, 1) per agent. Weight 0 is never drawn."""
+    cumulative = jnp.where(weights > 0, jnp.cumsum(weights, axis=-1), 0)
+    passed = cumulative > uniform[..., None] * cumulative.max(axis=-1, keepdims=True)
+    return jnp.argmax(passed, axis=-1).astype(jnp.int32)

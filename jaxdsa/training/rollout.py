@@ -1,0 +1,129 @@
+"""Playing a task: one step, and a rollout with resets."""
+
+from typing import Any, NamedTuple
+
+import jax
+import jax.numpy as jnp
+from jax import Array
+
+from jaxdsa.envs import Env, TimeStep
+from jaxdsa.methods.protocol import Clock, Decision, Method, Trajectory, View
+
+
+class Lane(NamedTuple):
+    """One environment in mid-episode."""
+
+    state: Any
+    view: View
+    record: Any
+    earned: Array  # the team reward so far
+
+
+class Outcome(NamedTuple):
+    reward: Array
+    terminated: Array
+    done: Array
+    metrics: dict[str, Array]  # the task's, and `return`
+
+
+def _visible(method: Method, ts: TimeStep) -> TimeStep:
+    return ts.replace(extras={name: ts.extras[name] for name in method.reads})
+
+
+def _lane(env: Env, state: Any, ts: TimeStep, last_action: Array, age: Array, earned: Array) -> Lane:
+    view = View(ts.obs, ts.global_state, ts.action_mask, ts.alive, last_action, age, ts.extras)
+    return Lane(state, view, env.record(state, ts), earned)
+
+
+def open_lane(key: Array, env: Env, method: Method) -> Lane:
+    state, ts = env.reset(key)
+    no_action = jnp.full(env.n_agents, -1, jnp.int32)
+    return _lane(env, state, _visible(method, ts), no_action, jnp.int32(0), jnp.float32(0))
+
+
+def play(
+    chance: tuple[Any, Any],
+    env: Env,
+    method: Method,
+    params: Any,
+    memory: Any,
+    lane: Lane,
+    clock: Clock | None,
+) -> tuple[Decision, Lane, Outcome]:
+    """One step of one environment, without a reset. `chance` holds the task's and the method's draws."""
+    decision = method.act(chance[1], env, params, memory, lane.view, clock)
+    actions = decision.actions.astype(jnp.int32)
+    state, ts = env.step(chance[0], lane.state, actions)
+    ts = _visible(method, ts)
+    lane = _lane(env, state, ts, actions, lane.view.age + 1, lane.earned + ts.reward.mean())
+    metrics = {name: jnp.float32(value) for name, value in {**ts.metrics, "return": lane.earned}.items()}
+    outcome = Outcome(ts.reward, ts.terminated, ts.terminated | ts.truncated, metrics)
+    return Decision(method.observe(env, decision.memory, actions, ts), actions, decision.notes), lane, outcome
+
+
+def task_keys(key: Array, env: Env, n_envs: int, times: Array, reset: bool) -> Array:
+    """Keys [T, E] for the resets or steps at each environment's own `times`.
+
+    Numbering by episode and slot lets methods meet the same episodes whatever their `n_envs` and rollouts.
+    """
+    episode = (times // env.episode_length)[:, None] * n_envs + jnp.arange(n_envs)
+    slot = episode.astype(jnp.uint32) * env.episode_length + (times % env.episode_length)[:, None]
+    return jax.vmap(jax.vmap(lambda index: jax.random.fold_in(key, index)))(2 * slot + reset)
+
+
+def open_lanes(key: Array, env: Env, method: Method, time: Array) -> Lane:
+    """A new episode in each environment, `time` steps into each."""
+    keys = task_keys(key, env, method.n_envs, time[None], reset=True)[0]
+    return jax.vmap(open_lane, (0, None, None))(keys, env.at_step(time * method.n_envs), method)
+
+
+def collect(
+    task_key: Array,
+    act_key: Array,
+    env: Env,
+    method: Method,
+    params: Any,
+    memory: Any,
+    lanes: Lane,
+    start: Clock,
+) -> tuple[Any, Lane, Trajectory, Outcome]:
+    """One rollout of all of a run's environments: the new memory and lanes, and what happened."""
+    n_envs, length = method.n_envs, method.rollout_length
+    times = start.step // n_envs + jnp.arange(length)
+    task_chance = jax.vmap(jax.vmap(env.draw))(task_keys(task_key, env, n_envs, times, reset=False))
+    act_keys = jax.random.split(act_key, (length, n_envs))
+    act_chance = jax.vmap(jax.vmap(lambda key: method.draw(key, env)))(act_keys)
+    # If episodes can end only where a rollout does, one reset after the loop replaces one in every step.
+    aligned = not env.terminates and env.episode_length % length == 0
+
+    def restart(lanes: Lane, done: Array, time: Array) -> Lane:
+        fresh = open_lanes(task_key, env, method, time)
+        return jax.tree.map(lambda new, old: jax.vmap(jnp.where)(done, new, old), fresh, lanes)
+
+    def step(carry: tuple[Any, Lane], inputs: tuple[Array, Any]) -> tuple[tuple[Any, Lane], Any]:
+        (memory, before), (time, chance) = carry, inputs
+        clock = Clock(time * n_envs, start.total)
+        decision, after, outcome = jax.vmap(play, (0, None, None, None, 0, 0, None))(
+            chance, env.at_step(clock.step), method, params, memory, before, clock
+        )
+        lanes = after if aligned else restart(after, outcome.done, time + 1)
+        return (decision.memory, lanes), (before, decision, after, outcome)
+
+    (last_memory, lanes), (before, decision, after, outcome) = jax.lax.scan(
+        step, (memory, lanes), (times, (task_chance, act_chance))
+    )
+    trajectory = Trajectory(
+        view=before.view,
+        actions=decision.actions,
+        notes=decision.notes,
+        reward=outcome.reward,
+        terminated=outcome.terminated,
+        done=outcome.done,
+        record=before.record,
+        next_record=after.record,
+        last_successors=jax.tree.map(lambda leaf: leaf[None], lanes.view) if aligned else after.view,
+        first_memory=memory,
+    )
+    if aligned:
+        lanes = restart(lanes, outcome.done[-1], times[-1] + 1)
+    return last_memory, lanes, trajectory, outcome

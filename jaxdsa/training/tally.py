@@ -1,0 +1,43 @@
+"""Means of metrics, kept as sums and counts so that their size does not grow with the budget."""
+
+from collections.abc import Iterable
+from typing import NamedTuple
+
+import jax.numpy as jnp
+from jax import Array
+
+from jaxdsa.envs import Env, blank_time_step
+from jaxdsa.training.rollout import Outcome
+
+
+class Tally(NamedTuple):
+    """Arrays end in an axis of metrics, in the order of their sorted names."""
+
+    sums: Array
+    counts: Array
+
+    def __add__(self, other: "Tally") -> "Tally":  # type: ignore[override]
+        return Tally(self.sums + other.sums, self.counts + other.counts)
+
+    def means(self, names: Iterable[str]) -> dict[str, Array]:
+        """NaN where nothing was counted, as for a per-episode metric while no episode has ended."""
+        means = jnp.where(self.counts > 0, self.sums / jnp.maximum(self.counts, 1), jnp.nan)
+        return {name: means[..., index] for index, name in enumerate(sorted(names))}
+
+
+def metric_names(env: Env) -> tuple[str, ...]:
+    return ("return", *blank_time_step(env).metrics)
+
+
+def empty_tally(*shape: int) -> Tally:
+    return Tally(jnp.zeros(shape, jnp.float32), jnp.zeros(shape, jnp.int32))
+
+
+def tally(env: Env, outcome: Outcome, include: Array | bool = True) -> Tally:
+    """Sum over all steps that `include` selects. A per-episode metric counts on an episode's last step."""
+    names = sorted(outcome.metrics)
+    per_slot = jnp.array([name not in (*env.episode_metrics, "return") for name in names])
+    counted = (per_slot | outcome.done[..., None]) & jnp.asarray(include)[..., None]
+    values = jnp.stack([outcome.metrics[name] for name in names], axis=-1)
+    steps = tuple(range(values.ndim - 1))
+    return Tally(jnp.where(counted, values, 0).sum(steps), counted.sum(steps, dtype=jnp.int32))
