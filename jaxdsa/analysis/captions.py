@@ -1,0 +1,65 @@
+"""The sentences that tables and figures need in order to stand alone."""
+
+from collections import Counter
+from collections.abc import Callable, Iterable, Sequence
+
+from jaxdsa.analysis.study import Setting, Study, group_by
+
+_LISTED = 12
+
+
+def listing(items: Iterable[object]) -> str:
+    names = list(dict.fromkeys(map(str, items)))
+    more = f" and {len(names) - _LISTED} more" if len(names) > _LISTED else ""
+    return ", ".join(names[:_LISTED]) + more
+
+
+def span(numbers: Iterable[int]) -> str:
+    ordered = sorted(map(int, numbers)) or [0]
+    return f"{ordered[0]:,}" if ordered[0] == ordered[-1] else f"{ordered[0]:,} to {ordered[-1]:,}"
+
+
+def by_method(settings: Sequence[Setting], fact: Callable[[Setting], str]) -> str:
+    """A fact that all settings share, or each version of it with its methods."""
+    groups = group_by(settings, fact)
+    if len(groups) == 1:
+        return next(iter(groups))
+    return "; ".join(f"{text} ({listing(s.label for s in group)})" for text, group in groups.items())
+
+
+def protocol(study: Study, phase: str) -> list[str]:
+    """How the scores came about: budget, preset, evaluation, privileges, and the runs that are missing."""
+    settings = study.settings
+    sentences = [
+        f"Steps: {span(s.row['steps'] for s in settings)}.",
+        f"Preset: {by_method(settings, lambda s: s.row['preset'])}.",
+    ]
+    if phase == "eval":
+        episodes = span(s.info["eval_episodes"] for s in settings)
+        modes = by_method(settings, lambda s: s.info["evaluation_mode"])
+        sentences.append(f"Evaluation episodes: {episodes} a seed. Policy in evaluation: {modes}.")
+    else:
+        sentences.append("Scores are from the last quarter of training, exploration included.")
+    for told, group in group_by(settings, lambda s: ", ".join(s.info["privileges"])).items():
+        if told:
+            sentences.append(f"Told to {listing(s.label for s in group)}: {told}.")
+    return sentences + missing_runs(settings)
+
+
+def units(study: Study, metrics: Sequence[str]) -> list[str]:
+    known = study.info["units"]
+    groups = group_by([metric for metric in metrics if known.get(metric)], known.get)
+    text = "; ".join(f"{listing(group)}: {unit}" for unit, group in groups.items())
+    return [f"Units of {text}."] if text else []
+
+
+def missing_runs(settings: Sequence[Setting]) -> list[str]:
+    statuses = sum((setting.statuses for setting in settings), Counter[str]())
+    if statuses["ok"] == statuses.total():
+        return []
+    opening = "Unfinished: of" if statuses["pending"] else "Of"
+    return [f"{opening} {statuses.total():,} runs, {not_ok(statuses)}; means leave these out."]
+
+
+def not_ok(statuses: Counter[str]) -> str:
+    return ", ".join(f"{count:,} {status}" for status, count in sorted(statuses.items()) if status != "ok")

@@ -1,0 +1,110 @@
+"""The referee's table: every setting tested against a baseline of its own condition."""
+
+import numpy as np
+
+from jaxdsa.analysis import captions, tables
+from jaxdsa.analysis.statistics import Difference, difference, holm
+from jaxdsa.analysis.study import Setting, Study
+from jaxdsa.analysis.table import MISSING, Cell, Row, Table
+from jaxdsa.errors import ConfigError, unknown
+
+SIGNIFICANCE = 0.05
+MAX_TESTS = 10_000
+
+
+def find_baseline(studies: list[Study], against: str) -> str:
+    """The label, or the label with swept values, that `against` means."""
+    names = {name for study in studies for s in study.settings for name in (s.label, s.name)}
+    if against in names:
+        return against
+    if len(matches := [name for name in names if name.lower() == against.lower()]) == 1:
+        return matches[0]
+    raise unknown("method to compare against", against, {s.label for st in studies for s in st.settings})
+
+
+def comparison_table(study: Study, against: str) -> Table:
+    opponents = {
+        setting: _opponents(setting, baselines)
+        for condition in study.conditions
+        for baselines in [[s for s in condition.settings if against in (s.label, s.name)]]
+        for setting in condition.settings
+    }
+    pairs = [(setting, baseline) for setting, baselines in opponents.items() for baseline in baselines]
+    if len(pairs) > MAX_TESTS:
+        raise ConfigError(
+            f"Comparing against {against!r} takes {len(pairs):,} tests, and the limit is {MAX_TESTS:,}. "
+            f"Name one of its settings, such as --against {pairs[0][1].name!r}."
+        )
+    scores = {setting: setting.by_seed(study.column) for setting in opponents}
+    results = {pair: difference(scores[pair[0]], scores[pair[1]]) for pair in pairs}
+    adjusted = dict(zip(pairs, holm([result.p for result in results.values()]), strict=True))
+
+    metrics = [study.metric, *study.companions]
+    sections = {}
+    for condition in study.conditions:
+        baselines = [s for s in condition.settings if against in (s.label, s.name)]
+        rows = []
+        for setting in condition.settings:
+            cells = tables.mean_cells(setting, study.phase, metrics)
+            if not opponents[setting]:
+                verdict = "baseline" if baselines else "no baseline"
+                rows.append(Row(cells | {"verdict": Cell(verdict, {"verdict": verdict})}))
+            for baseline in opponents[setting]:
+                name = f"{setting.name} vs {baseline.name}" if len(baselines) > 1 else setting.name
+                named = {"method": Cell(name, cells["method"].data | {"baseline": baseline.name})}
+                pair = (setting, baseline)
+                rows.append(Row(cells | named | _test_cells(study, results[pair], adjusted[pair])))
+        sections[condition.name] = rows + tables.exact_rows(condition, study.phase, metrics)
+    columns = ["method", "seeds", *metrics, "difference", "test", "p", "p (Holm)", "verdict"]
+    caption = [*_describe_tests(study, against, list(results.values())), tables.MEANS]
+    caption += [*captions.units(study, metrics), *captions.protocol(study, study.phase)]
+    return Table("against", tables.title(study, f"against {against}"), columns, sections, caption)
+
+
+def _opponents(setting: Setting, baselines: list[Setting]) -> list[Setting]:
+    """The baselines that agree with `setting` in every swept key that both have; failing that, all."""
+    if setting in baselines:
+        return []
+    ours = setting.method_values
+    agreeing = [b for b in baselines if all(ours.get(key, v) == v for key, v in b.method_values.items())]
+    return agreeing or baselines
+
+
+def _test_cells(study: Study, result: Difference, adjusted: float) -> dict[str, Cell]:
+    n, n_baseline = result.n
+    if result.test == "none":
+        test, verdict = "none", "untested"
+    else:
+        test = f"paired, n={n}" if result.test == "paired" else f"Welch, n={n}, {n_baseline}"
+        direction = "better" if study.sign * result.estimate.value > 0 else "worse"
+        verdict = direction if adjusted < SIGNIFICANCE else "unclear"
+    return {
+        "difference": tables.estimate_cell(result.estimate, "difference"),
+        "test": Cell(test, {"test": result.test, "n": n, "n_baseline": n_baseline}),
+        "p": Cell(_show_p(result.p), {"p": result.p}),
+        "p (Holm)": Cell(_show_p(adjusted), {"p_holm": adjusted}),
+        "verdict": Cell(verdict, {"verdict": verdict}),
+    }
+
+
+def _show_p(p: float) -> str:
+    return MISSING if np.isnan(p) else "<0.001" if p < 0.001 else f"{p:.3f}"
+
+
+def _describe_tests(study: Study, against: str, results: list[Difference]) -> list[str]:
+    sentences = [f"Difference: {study.column} minus that of {against}."]
+    names = {
+        "paired": "paired t test over shared seeds",
+        "Welch": "Welch's t test where seeds are not shared",
+    }
+    for test, name in names.items():
+        if sizes := [n for result in results if result.test == test for n in result.n]:
+            sentences.append(f"Two-sided {name}, n = {captions.span(sizes)}.")
+    tested = sum(result.test != "none" for result in results)
+    sentences.append(
+        f"Holm's correction over this table's {tested:,} {'test' if tested == 1 else 'tests'}; "
+        f"verdicts at p (Holm) < {SIGNIFICANCE}. Intervals are not corrected."
+    )
+    if tested < len(results):
+        sentences.append("Untested: fewer than two seeds, or no spread between them.")
+    return sentences

@@ -1,0 +1,32 @@
+"""Figures for a paper. They never touch pyplot, so the user's backend and open figures are left alone."""
+
+import warnings
+
+import matplotlib.style
+
+from jaxdsa.analysis.curves import Curves
+from jaxdsa.analysis.figures.canvas import STYLE, Picture
+from jaxdsa.analysis.figures.channels import channel_picture
+from jaxdsa.analysis.figures.learning import learning_curves
+from jaxdsa.analysis.figures.seeds import seed_dots
+from jaxdsa.analysis.figures.sweeps import sweep_pictures
+from jaxdsa.analysis.figures.view import leading_view
+from jaxdsa.analysis.study import Study
+from jaxdsa.store import Results
+
+
+def draw_all(study: Study, results: Results, curves: Curves) -> list[Picture]:
+    """Every figure that the study has the data for."""
+    with matplotlib.style.context(["default", STYLE]), warnings.catch_warnings():
+        # A label in a script that the font lacks is drawn as boxes; the tables still spell it.
+        warnings.filterwarnings("ignore", "Glyph .* missing|Matplotlib currently does not support")
+        view = leading_view(study)
+        if not view.panels:
+            return []
+        pictures = [
+            learning_curves(study, view, curves),
+            seed_dots(study, view),
+            *sweep_pictures(study),
+            channel_picture(view, results.episodes),
+        ]
+    return [picture for picture in pictures if picture is not None]

@@ -1,0 +1,107 @@
+"""Who transmitted where: channels by time, for one evaluation episode."""
+
+from collections.abc import Mapping
+
+import numpy as np
+from matplotlib.axes import Axes
+from matplotlib.colors import ListedColormap
+from matplotlib.lines import Line2D
+from matplotlib.patches import Patch
+from matplotlib.path import Path
+from matplotlib.textpath import TextPath
+from matplotlib.ticker import MaxNLocator
+from matplotlib.transforms import Affine2D
+
+from jaxdsa.analysis.figures import canvas
+from jaxdsa.analysis.figures.view import View, spread
+
+MAX_PANELS = 16
+SLOTS = 24
+_FREE, _BUSY, _ALONE, _ON_PU = "white", "0.8", canvas.BLUE, "black"
+_NUMBERED_CHANNELS = 24  # with more, a cell is too small for a number
+
+
+def occupancy(actions: np.ndarray, n_channels: int) -> tuple[np.ndarray, np.ndarray]:
+    """Per slot and channel: how many users transmit, and the first of them. An idle user is on none."""
+    on_channel = actions[:, :, None] == np.arange(n_channels)
+    return on_channel.sum(axis=1), on_channel.argmax(axis=1)
+
+
+def channel_picture(view: View, episodes: Mapping[str, Mapping[str, np.ndarray]]) -> canvas.Picture | None:
+    tasks = []
+    for _, lines in view.panels:
+        recorded = [s for s in lines.values() if {"actions", "busy"} <= set(episodes.get(s.id, ()))]
+        if recorded:
+            tasks.append(recorded)
+    if not tasks:
+        return None
+    tasks, notes = spread(tasks, max(1, MAX_PANELS // max(map(len, tasks))), "tasks drawn above")
+    settings, left_out = spread([setting for task in tasks for setting in task], MAX_PANELS, "methods")
+    titles = [f"{s.name} on {s.task}" if len(view.panels) > 1 else s.name for s in settings]
+    n_channels = max(episodes[setting.id]["busy"].shape[1] for setting in settings)
+    columns = min(2, len(settings))
+    height = min(0.125 * n_channels, 2.8)
+    figure, axes = canvas.panels(titles, height + 0.5, columns)
+    for ax, setting in zip(axes, settings, strict=True):
+        _draw_episode(ax, episodes[setting.id], SLOTS * 2 // columns, cell=min(9, 72 * height / n_channels))
+    canvas.label_axes(axes, "slot", "channel", columns)
+    canvas.legend(
+        figure,
+        [
+            ("alone: success", Patch(color=_ALONE)),
+            ("users collide", Line2D([], [], linestyle="", marker="o", ms=6, color=canvas.VERMILION)),
+            ("PU active", Patch(color=_BUSY)),
+            ("users hit the PU", Line2D([], [], linestyle="", marker="o", ms=4, color=_ON_PU)),
+        ],
+    )
+    caption = [
+        "The last slots of one evaluation episode of each setting's first seed. A number is the user who had "
+        "the channel alone, and a dot's area is the share of all users who sent there in vain.",
+        "Blue rows are users sharing the spectrum; a single track of large dots is herding.",
+        *view.notes,
+        *notes,
+        *left_out,
+    ]
+    return canvas.save(figure, "channels", "Who transmitted where", caption)
+
+
+def _draw_episode(ax: Axes, episode: Mapping[str, np.ndarray], n_slots: int, cell: float) -> None:
+    """`cell` is about a cell's side, in points."""
+    actions, busy = episode["actions"][-n_slots:], episode["busy"][-n_slots:].astype(bool)
+    slots = np.arange(len(episode["busy"]))[-n_slots:]
+    n_channels = busy.shape[1]
+    count, user = occupancy(actions, n_channels)
+    alone = (count == 1) & ~busy
+    ax.pcolormesh(
+        np.append(slots, slots[-1] + 1) - 0.5,
+        np.arange(n_channels + 1) - 0.5,
+        (busy + 2 * alone).T,
+        cmap=ListedColormap([_FREE, _BUSY, _ALONE]),
+        vmin=0,
+        vmax=2,
+        edgecolors="0.95",
+        linewidth=0.04 * cell,
+    )
+    for lost, colour in [((count > 1) & ~busy, canvas.VERMILION), ((count > 0) & busy, _ON_PU)]:
+        t, channel = np.nonzero(lost)
+        area = np.maximum(cell**2 * count[lost] / actions.shape[1], 0.5)
+        ax.scatter(slots[t], channel, area, color=colour, linewidths=0)
+    if n_channels <= _NUMBERED_CHANNELS:
+        # One marker for each user is many times faster than one text for each cell.
+        for number in np.unique(user[alone]):
+            t, channel = np.nonzero(alone & (user == number))
+            marker, extent = _numeral(number, height=0.62 * cell)
+            ax.scatter(slots[t], channel, extent**2, marker=marker, color="white", linewidths=0)
+    ax.set(xlim=(slots[0] - 0.5, slots[-1] + 0.5), ylim=(n_channels - 0.5, -0.5))
+    ax.xaxis.set_major_locator(MaxNLocator(5, integer=True, steps=[1, 2, 5, 10], min_n_ticks=1))
+    ax.yaxis.set_major_locator(MaxNLocator(4, integer=True, min_n_ticks=1))
+    ax.spines[:].set(visible=True, color="0.6")
+
+
+def _numeral(number: int, height: float) -> tuple[Path, float]:
+    """A number as a centred marker, and the marker size at which it is at most `height` points high."""
+    path = TextPath((0, 0), str(number), size=1)
+    low, high = path.vertices[path.codes != Path.CLOSEPOLY].min(axis=0), path.vertices.max(axis=0)
+    centred = Affine2D().translate(*-(low + high) / 2).transform_path(path)
+    vertices = np.where((centred.codes == Path.CLOSEPOLY)[:, None], 0, centred.vertices)
+    return Path(vertices, centred.codes), height * (1 if number < 10 else 1.35)

@@ -1,0 +1,46 @@
+"""Learning curves with bands."""
+
+import numpy as np
+from matplotlib.ticker import EngFormatter
+
+from jaxdsa.analysis import captions
+from jaxdsa.analysis.curves import Curves
+from jaxdsa.analysis.figures import canvas
+from jaxdsa.analysis.figures.view import View
+from jaxdsa.analysis.statistics import mean_band
+from jaxdsa.analysis.study import Study
+
+
+def learning_curves(study: Study, view: View, curves: Curves) -> canvas.Picture | None:
+    drawn = []
+    for condition, lines in view.panels:
+        found = {name: curve for name, s in lines.items() if (curve := curves.of(s, study.metric))}
+        if found:
+            drawn.append((condition, found))
+    if not drawn:
+        return None
+    styles, exact = canvas.line_styles(study, view.labels), canvas.exact_styles(study)
+    height = 3.1 if len(drawn) == 1 else 2.0
+    figure, axes = canvas.panels([condition.name for condition, _ in drawn], height, sharey=True)
+    for ax, (condition, found) in zip(axes, drawn, strict=True):
+        for index, (name, (steps, values)) in enumerate(found.items()):
+            mean, half = mean_band(values)
+            steps, mean, half = (x[np.isfinite(mean)] for x in (steps, mean, half))
+            # Staggered, so that lines which coincide still show their markers.
+            every = max(1, len(steps) // 6)
+            ax.plot(steps, mean, markevery=(every * index // len(found), every), **styles[name])
+            ax.fill_between(steps, mean - half, mean + half, color=styles[name]["color"], alpha=0.18, lw=0)
+        for name, value in condition.exact_values(study.metric).items():
+            ax.axhline(value, **exact[name])
+        ax.set_xlim(left=0)
+        ax.xaxis.set_major_formatter(EngFormatter(sep=""))
+        ax.grid(axis="y")
+    canvas.label_axes(axes, "environment steps", study.with_unit(study.metric))
+    canvas.line_legend(figure, styles, exact)
+    seeds = captions.span(len(values) for _, found in drawn for _, values in found.values())
+    caption = [
+        f"{study.metric} during training, exploration included: mean and 95% t interval, n = {seeds} seeds.",
+        *view.notes,
+        *captions.missing_runs(study.settings),
+    ]
+    return canvas.save(figure, "curves", "Learning curves", caption)

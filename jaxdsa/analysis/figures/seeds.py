@@ -1,0 +1,47 @@
+"""Every seed as a dot, so that a result with two humps shows both."""
+
+import numpy as np
+
+from jaxdsa.analysis import captions
+from jaxdsa.analysis.figures import canvas
+from jaxdsa.analysis.figures.view import View
+from jaxdsa.analysis.statistics import mean_band
+from jaxdsa.analysis.study import PHASES, Study
+
+_GOLDEN = (5**0.5 - 1) / 2
+
+
+def seed_dots(study: Study, view: View) -> canvas.Picture:
+    styles, exact = canvas.line_styles(study, view.labels), canvas.exact_styles(study)
+    names = list(styles)
+    labels = [canvas.wrap(name, 28, lines=2) for name in names]
+    row_height = 0.42 if len(view.panels) == 1 and len(names) <= 8 else 0.26
+    height = 0.55 + len(names) * max(row_height, 0.14 * max(label.count("\n") + 1 for label in labels))
+    titles = [condition.name for condition, _ in view.panels]
+    figure, axes = canvas.panels(titles, max(height, 1.1), sharex=True, sharey=True)
+    for ax, (condition, lines) in zip(axes, view.panels, strict=True):
+        for name, setting in lines.items():
+            sample, row = setting.sample(study.column), names.index(name)
+            n = len(sample)
+            # Multiples of the golden ratio fill the row evenly, without a random generator.
+            jitter = 0.64 * ((np.arange(n) * _GOLDEN + 0.5) % 1 - 0.5)
+            size, alpha = (11, 0.7) if n <= 100 else (4, 0.45) if n <= 1000 else (2, 0.3)
+            ax.scatter(sample, row + jitter, size, color=styles[name]["color"], alpha=alpha, linewidths=0)
+            mean, half = mean_band(sample)
+            ax.plot([mean - half, mean + half], [row, row], color="black", linewidth=1.1)
+            ax.plot(mean, row, "D", color="black", markerfacecolor="white", markeredgewidth=0.8)
+        for name, value in condition.exact_values(study.metric).items():
+            ax.axvline(value, **exact[name])
+        ax.grid(axis="y")
+        ax.tick_params(axis="y", length=0)
+    axes[0].set_yticks(range(len(names)), labels)
+    axes[0].set_ylim(len(names) - 0.5, -0.5)
+    canvas.label_axes(axes, study.with_unit(study.metric))
+    canvas.line_legend(figure, exact)
+    caption = [
+        f"{study.metric} in {PHASES[study.phase]}. A dot is a seed; the diamond and its bar are the mean and "
+        "its 95% t interval.",
+        *view.notes,
+        *captions.missing_runs(study.settings),
+    ]
+    return canvas.save(figure, "seeds", "Every seed", caption)

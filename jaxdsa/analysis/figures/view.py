@@ -1,0 +1,62 @@
+"""Which settings a figure shows when there are too many to show all."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import TypeVar
+
+import numpy as np
+
+from jaxdsa.analysis import selection
+from jaxdsa.analysis.study import Condition, Setting, Study
+
+MAX_PANELS = 9
+# Past this many lines a method is represented by its best setting; past MAX_METHODS, methods are left out.
+MAX_LINES = 10
+MAX_METHODS = 32
+
+T = TypeVar("T")
+
+
+@dataclass(frozen=True)
+class View:
+    """For each panel, the settings to draw by the name in the legend, and what was left out."""
+
+    panels: list[tuple[Condition, dict[str, Setting]]]
+    notes: list[str]
+
+    @property
+    def labels(self) -> dict[str, str]:
+        return {name: setting.label for _, lines in self.panels for name, setting in lines.items()}
+
+
+def leading_view(study: Study) -> View:
+    measured = [c for c in study.conditions if any(study.column in s.scores for s in c.settings)]
+    conditions, notes = spread(measured, MAX_PANELS, "tasks")
+    panels = [{setting.name: setting for setting in condition.settings} for condition in conditions]
+    if len({name for lines in panels for name in lines}) > MAX_LINES and selection.has_choice(study):
+        panels = [_best_lines(study, condition) for condition in conditions]
+        notes.append(
+            "A method with several settings is shown at its best one in each task: on seeds that did not "
+            "pick it (held out), or with too few seeds on those that did (selected)."
+        )
+    names = list(dict.fromkeys(name for lines in panels for name in lines))
+    shown, left_out = spread(names, MAX_METHODS, "methods")
+    panels = [{n: s for n, s in lines.items() if n in shown and study.column in s.scores} for lines in panels]
+    return View([pair for pair in zip(conditions, panels, strict=True) if pair[1]], notes + left_out)
+
+
+def _best_lines(study: Study, condition: Condition) -> dict[str, Setting]:
+    lines = {}
+    for pick in selection.best_settings(study, condition):
+        if pick.setting is not None:
+            name = pick.setting.name if len(study.conditions) == 1 else pick.label
+            lines[f"{name} (best, {pick.basis})" if pick.n_settings > 1 else name] = pick.setting
+    return lines
+
+
+def spread(items: Sequence[T], limit: int, noun: str) -> tuple[list[T], list[str]]:
+    """At most `limit` items, evenly spaced so that scores play no part, and the note that says so."""
+    if len(items) <= limit:
+        return list(items), []
+    kept = [items[round(index)] for index in np.linspace(0, len(items) - 1, limit)]
+    return kept, [f"Shown: {limit} of {len(items):,} {noun}, evenly spaced. The tables have them all."]

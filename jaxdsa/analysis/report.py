@@ -1,0 +1,133 @@
+"""The report: one offline page, and each of its tables and figures as files for a paper."""
+
+import base64
+import math
+import warnings
+from collections import Counter
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from pathlib import Path
+
+import jinja2
+
+from jaxdsa.analysis import captions, exports, tables
+from jaxdsa.analysis.comparison import comparison_table, find_baseline
+from jaxdsa.analysis.curves import Curves
+from jaxdsa.analysis.figures import draw_all
+from jaxdsa.analysis.figures.canvas import Picture
+from jaxdsa.analysis.folder import publish
+from jaxdsa.analysis.merge import merge
+from jaxdsa.analysis.selection import has_choice
+from jaxdsa.analysis.study import Study, studies
+from jaxdsa.analysis.summary import summarise
+from jaxdsa.analysis.table import Table, to_csv, to_latex, to_markdown
+from jaxdsa.analysis.text import file_stem, printable
+from jaxdsa.errors import ConfigError
+from jaxdsa.store import Results, csv_bytes
+
+_TABLE_FORMATS = {"csv": to_csv, "md": to_markdown, "tex": to_latex}
+
+
+@dataclass(frozen=True)
+class _Chapter:
+    """A study's part of the page. Tables and pictures are keyed by the stem of their files."""
+
+    env: str
+    leading: dict[str, Table]
+    pictures: dict[str, Picture]
+    further: dict[str, Table]
+
+
+def write_report(
+    results: Sequence[Results],
+    out: str | Path,
+    metric: str | None = None,
+    against: str | None = None,
+    threshold: float | None = None,
+    tensorboard: bool = False,
+) -> Results:
+    """Writes the report on `results` into `out`, and returns them merged. See docs/reports.md."""
+    out = Path(out)
+    if threshold is not None and not math.isfinite(threshold):
+        raise ConfigError(f"The threshold is {threshold}. Give a score, such as 2.5.")
+    for folder in (out, out / "figures", out / "tables"):
+        if folder.exists() and not folder.is_dir():
+            raise ConfigError(
+                f"{folder} is a file, and the report needs a folder there. Choose another --out."
+            )
+    merged = merge(results)
+    merged = replace(merged, summary=summarise(merged))
+    found = studies(merged, metric)
+    baseline = None if against is None else find_baseline(found, against)
+    curves = Curves(merged.curves)
+
+    files = exports.tensorboard_logs(found, curves) if tensorboard else {}
+    files["tables/summary.csv"] = csv_bytes(merged.summary)
+    if len(results) > 1:
+        files["tables/runs.csv"] = csv_bytes(merged.runs)
+    marl_eval, notes = exports.marl_eval(found, curves)
+    if marl_eval is not None:
+        files["marl-eval.json"] = marl_eval
+    stems: set[str] = set()
+    chapters = [_chapter(study, merged, curves, baseline, threshold, stems) for study in found]
+    for chapter in chapters:
+        for stem, table in (chapter.leading | chapter.further).items():
+            files |= {f"tables/{stem}.{suffix}": render(table) for suffix, render in _TABLE_FORMATS.items()}
+        for stem, picture in chapter.pictures.items():
+            files |= {f"figures/{stem}.pdf": picture.pdf, f"figures/{stem}.png": picture.png}
+    files["report.html"] = _page(results, merged, chapters, notes, list(files))
+    for path in publish(out, files):
+        warnings.warn(f"A file of yours was in the report's way, and is now {path}.", stacklevel=2)
+    return merged
+
+
+def _chapter(
+    study: Study,
+    merged: Results,
+    curves: Curves,
+    against: str | None,
+    threshold: float | None,
+    stems: set[str],
+) -> _Chapter:
+    def by_stem(items: Sequence[Table] | Sequence[Picture]) -> dict:
+        return {file_stem(f"{study.env[-30:]}-{item.name}", stems): item for item in items}
+
+    leading = [tables.best_table(study)] if has_choice(study) else []
+    leading.append(tables.headline_table(study))
+    if against is not None:
+        leading.append(comparison_table(study, against))
+    further = [tables.robust_table(study, threshold), *tables.further_tables(study)]
+    return _Chapter(study.env, by_stem(leading), by_stem(draw_all(study, merged, curves)), by_stem(further))
+
+
+def _page(
+    parts: Sequence[Results], merged: Results, chapters: list[_Chapter], notes: list[str], files: list[str]
+) -> bytes:
+    statuses = Counter(merged.runs["status"])
+    versions = list(merged.runs["version"].dropna().unique())
+    if duplicates := sum(len(part.runs) for part in parts) - len(merged.runs):
+        notes = [f"Runs that are in several folders count once: {duplicates:,} copies were dropped.", *notes]
+    if len(versions) > 1:
+        notes = ["These runs come from different versions of jaxdsa.", *notes]
+    environment = jinja2.Environment(
+        loader=jinja2.PackageLoader("jaxdsa.analysis", "."),
+        autoescape=True,
+        undefined=jinja2.StrictUndefined,
+        trim_blocks=True,
+        lstrip_blocks=True,
+        finalize=lambda value: printable(value) if type(value) is str else value,
+    )
+    environment.filters["base64"] = lambda data: base64.b64encode(data).decode()
+    page = environment.get_template("report.html.jinja").render(
+        folders=captions.listing(part.directory.resolve().name for part in parts),
+        n_settings=len(merged.summary),
+        statuses=statuses,
+        not_ok=captions.not_ok(statuses),
+        versions=captions.listing(versions),
+        notes=notes,
+        chapters=chapters,
+        data_files=[
+            name for name in ("tables/summary.csv", "tables/runs.csv", "marl-eval.json") if name in files
+        ],
+    )
+    return page.encode()

@@ -1,0 +1,205 @@
+"""Results arranged for reading: a study per kind of task, its conditions, and each condition's settings."""
+
+from collections import Counter, defaultdict
+from collections.abc import Iterable, Mapping
+from dataclasses import dataclass, replace
+from typing import Any, Self
+
+import numpy as np
+import pandas as pd
+
+from jaxdsa.errors import unknown
+from jaxdsa.store import Results
+
+PHASES = {"eval": "evaluation", "train": "training"}
+
+
+def names_the_task(key: str) -> bool:
+    """Whether a swept key changes what is asked of a method, rather than the method."""
+    return key.startswith("env.") or key in ("steps", "eval_episodes")
+
+
+def show_value(value: Any) -> str:
+    if isinstance(value, bool | np.bool_):
+        return str(value).lower()
+    return f"{value:.12g}" if isinstance(value, float) else str(value)
+
+
+def show_name(label: str, values: Mapping[str, Any]) -> str:
+    """A label with its swept values: "vdn lr=0.001"."""
+    pairs = (f"{short_key(key)}={show_value(value)}" for key, value in values.items())
+    return " ".join([label, *pairs]).strip()
+
+
+def short_key(key: str) -> str:
+    return key.removeprefix("env.").removeprefix("method.")
+
+
+def group_by(items: Iterable[Any], key: Any) -> dict[Any, list[Any]]:
+    """Groups in order of first appearance."""
+    groups = defaultdict(list)
+    for item in items:
+        groups[key(item)].append(item)
+    return dict(groups)
+
+
+def score_columns(runs: pd.DataFrame) -> list[str]:
+    """The `eval_*` columns, then the `train_*` ones. A swept `eval_episodes` is not a score."""
+    columns = [column for column in runs.columns if column != "eval_episodes"]
+    return [column for phase in PHASES for column in columns if column.startswith(f"{phase}_")]
+
+
+@dataclass(frozen=True, eq=False)
+class Setting:
+    """The runs that differ only in seed. `seeds`, `runs` and `scores` hold those that are ok, by seed."""
+
+    id: str
+    row: Mapping[str, Any]  # what its rows of runs.csv have in common
+    info: Mapping[str, Any]  # its entry in Results.settings
+    task_values: Mapping[str, Any]
+    method_values: Mapping[str, Any]
+    statuses: Counter[str]
+    seeds: np.ndarray
+    runs: np.ndarray
+    scores: Mapping[str, np.ndarray]
+
+    @property
+    def label(self) -> str:
+        return str(self.row["method_label"])
+
+    @property
+    def name(self) -> str:
+        return show_name(self.label, self.method_values)
+
+    @property
+    def task(self) -> str:
+        return show_name(str(self.row["env_label"]), self.task_values)
+
+    @property
+    def values(self) -> dict[str, Any]:
+        return {**self.task_values, **self.method_values}
+
+    def by_seed(self, column: str) -> pd.Series:
+        present = np.isfinite(self.sample(column))
+        return pd.Series(self.sample(column)[present], index=self.seeds[present])
+
+    def sample(self, column: str) -> np.ndarray:
+        """One score for each of `seeds`; NaN where it was not measured."""
+        return self.scores[column] if column in self.scores else np.full(len(self.seeds), np.nan)
+
+    def only(self, keep: np.ndarray) -> Self:
+        scores = {column: sample[keep] for column, sample in self.scores.items()}
+        return replace(self, seeds=self.seeds[keep], runs=self.runs[keep], scores=scores)
+
+
+@dataclass(frozen=True)
+class Condition:
+    """One task at one budget. Methods are compared within a condition, never across two."""
+
+    name: str
+    settings: list[Setting]
+
+    @property
+    def exact(self) -> Mapping[str, Mapping[str, float]]:
+        return self.settings[0].info["exact"]
+
+    def exact_values(self, metric: str) -> dict[str, float]:
+        return {name: values[metric] for name, values in self.exact.items() if metric in values}
+
+
+@dataclass(frozen=True)
+class Study:
+    """All conditions of one kind of task, which share their metrics, and the metric that is reported."""
+
+    env: str
+    conditions: list[Condition]
+    phase: str
+    metric: str
+
+    @property
+    def settings(self) -> list[Setting]:
+        return [setting for condition in self.conditions for setting in condition.settings]
+
+    @property
+    def info(self) -> Mapping[str, Any]:
+        return self.conditions[0].settings[0].info
+
+    @property
+    def column(self) -> str:
+        return f"{self.phase}_{self.metric}"
+
+    @property
+    def sign(self) -> int:
+        """Scores times this are better when higher."""
+        return -1 if self.metric in self.info["lower_is_better"] else 1
+
+    @property
+    def headline(self) -> list[str]:
+        """The task's table metrics, and the reported one if it is not among them."""
+        metrics = list(self.info["table_metrics"])
+        return metrics if self.metric in metrics else [self.metric, *metrics]
+
+    @property
+    def companions(self) -> list[str]:
+        """What must stand beside the reported metric: throughput is never shown without fairness."""
+        return ["jain_long_run"] if self.metric == "throughput" and "jain_long_run" in self.headline else []
+
+    def measured(self, phase: str) -> list[str]:
+        columns = dict.fromkeys(column for setting in self.settings for column in setting.scores)
+        return [column.removeprefix(f"{phase}_") for column in columns if column.startswith(f"{phase}_")]
+
+    def with_unit(self, metric: str) -> str:
+        unit = self.info["units"].get(metric)
+        return f"{metric} ({unit})" if unit else metric
+
+
+def split_settings(results: Results) -> list[Setting]:
+    """Every setting, in the order of the plan."""
+    # An empty cell makes floats of a column of integers.
+    runs = results.runs.assign(**{key: results.runs[key].convert_dtypes() for key in results.swept})
+    scores = {column: runs[column].to_numpy(float, na_value=np.nan) for column in score_columns(runs)}
+    seeds, ids, statuses = (runs[column].to_numpy() for column in ("seed", "run", "status"))
+    positions = runs.groupby("setting", sort=False).indices
+    settings = []
+    for row in runs.drop_duplicates("setting").drop(columns=list(scores)).to_dict("records"):
+        planned = positions[row["setting"]]
+        ok = planned[statuses[planned] == "ok"]
+        ok = ok[np.argsort(seeds[ok])]
+        values = {key: row[key] for key in results.swept if not pd.isna(row[key]) and row[key] != ""}
+        settings.append(
+            Setting(
+                id=row["setting"],
+                row=row,
+                info=results.settings[row["setting"]],
+                task_values={key: value for key, value in values.items() if names_the_task(key)},
+                method_values={key: value for key, value in values.items() if not names_the_task(key)},
+                statuses=Counter(statuses[planned]),
+                seeds=seeds[ok],
+                runs=ids[ok],
+                scores={name: all_[ok] for name, all_ in scores.items() if np.isfinite(all_[ok]).any()},
+            )
+        )
+    return settings
+
+
+def studies(results: Results, metric: str | None = None) -> list[Study]:
+    """`metric` is "throughput" or "train_throughput"; a kind of task that lacks it reports its main one."""
+    found = []
+    for env, settings in group_by(split_settings(results), lambda setting: setting.row["env"]).items():
+        conditions = [Condition(*item) for item in group_by(settings, lambda setting: setting.task).items()]
+        found.append(Study(env, conditions, "eval", settings[0].info["main_metric"]))
+    if metric is None:
+        return found
+    choices = [_metric_choices(study) for study in found]
+    known = {name for choice in choices for name in choice}
+    name = metric if metric in known else metric.lower()
+    if name not in known:
+        raise unknown("metric", metric, known)
+    return [choice.get(name, study) for study, choice in zip(found, choices, strict=True)]
+
+
+def _metric_choices(study: Study) -> dict[str, Study]:
+    """The study under each name that `--metric` accepts for it."""
+    metrics = [*study.headline, *study.measured("eval"), *study.measured("train")]
+    choices = {metric: replace(study, metric=metric) for metric in metrics}
+    return choices | {f"{p}_{m}": replace(study, phase=p, metric=m) for p in PHASES for m in metrics}

@@ -1,0 +1,26 @@
+"""summary.csv: a row for each setting."""
+
+import pandas as pd
+
+from jaxdsa.analysis.statistics import mean_interval
+from jaxdsa.analysis.study import score_columns, split_settings
+from jaxdsa.store import Results
+
+_IDENTITY = ("setting", "env", "method", "env_label", "method_label", "preset", "steps")
+
+
+def summarise(results: Results) -> pd.DataFrame:
+    """Seeds by status, and each metric's mean with its 95% t interval over the seeds that are ok."""
+    columns = score_columns(results.runs)
+    rows = []
+    for setting in split_settings(results):
+        row = {key: setting.row[key] for key in (*_IDENTITY, *results.swept)}
+        row["seeds_planned"] = setting.statuses.total()
+        for status in ("ok", "diverged", "failed", "pending"):
+            row[f"seeds_{status}"] = setting.statuses[status]
+        for column in columns:
+            estimate = mean_interval(setting.sample(column))
+            row.update(zip((f"{column}_mean", f"{column}_low", f"{column}_high"), estimate, strict=True))
+        rows.append(row)
+    summary = pd.DataFrame(rows)
+    return summary.assign(**{key: summary[key].convert_dtypes() for key in results.swept})

@@ -1,0 +1,118 @@
+"""Tables for a terminal or a pipe. Names wrap and columns move to a second table; numbers stay whole."""
+
+from dataclasses import dataclass, replace
+
+import rich.table
+from rich.cells import cell_len
+from rich.console import Console, ConsoleOptions, Group, RenderResult
+from rich.text import Text
+
+from jaxdsa.analysis.comparison import comparison_table, find_baseline
+from jaxdsa.analysis.selection import has_choice
+from jaxdsa.analysis.study import studies
+from jaxdsa.analysis.table import Row, Table
+from jaxdsa.analysis.tables import best_table, headline_table
+from jaxdsa.analysis.text import printable
+from jaxdsa.store import Results
+
+MAX_ROWS = 80
+_GAP = 2
+_NAME_WIDTH = 21  # names may wrap at this width to make room for another column
+
+
+def terminal_table(results: Results, metric: str | None = None, against: str | None = None) -> Group:
+    """The headline table of each kind of task, and with `against` the tests."""
+    found = studies(results, metric)
+    baseline = None if against is None else find_baseline(found, against)
+    tables = []
+    for study in found:
+        table = headline_table(study)
+        if table.n_rows > MAX_ROWS and has_choice(study):
+            table = best_table(study)
+            table.caption.append(f"summary.csv has all {len(study.settings):,} settings.")
+        tables.append(table)
+        if baseline is not None:
+            tests = comparison_table(study, baseline)
+            tables.append(replace(tests, caption=[s for s in tests.caption if s not in table.caption]))
+    return Group(*(_Printed(_shortened(table)) for table in tables))
+
+
+def _shortened(table: Table) -> Table:
+    """The first conditions, each with its exact values, up to about MAX_ROWS."""
+    sections, room = {}, MAX_ROWS
+    for task, rows in table.sections.items():
+        if sections and len(rows) > room:
+            break
+        sections[task] = [row for index, row in enumerate(rows) if index < room or row.exact]
+        room -= len(rows)
+    short = replace(table, sections=sections)
+    if short.n_rows == table.n_rows:
+        return table
+    note = f"The first {short.n_rows} of {table.n_rows:,} rows; report.html has them all."
+    return replace(short, caption=[note, *table.caption])
+
+
+@dataclass(frozen=True)
+class _Printed:
+    table: Table
+
+    def __rich_console__(self, console: Console, options: ConsoleOptions) -> RenderResult:
+        def plain(text: str) -> str:
+            text = printable(text)
+            if options.ascii_only:
+                return text.replace("±", "+-").encode("ascii", "backslashreplace").decode()
+            return text
+
+        def lines(row: Row, column: str) -> list[str]:
+            text = plain(row.texts([column])[0])
+            # "30 (1 diverged, 1 pending)" takes a line for each part.
+            return text.replace(" (", "\n(").replace(", ", ",\n").split("\n") if column == "seeds" else [text]
+
+        table = self.table
+        rows = [row for section in table.sections.values() for row in section]
+        widths = {
+            column: max(
+                map(cell_len, [plain(column), *(line for row in rows for line in lines(row, column))])
+            )
+            for column in table.columns
+        }
+        yield Text()
+        yield Text(plain(table.title), style="bold")
+        for index, part in enumerate(_fit(widths, options.max_width)):
+            if index:
+                yield Text()
+            yield _grid(part, [([plain(column) for column in part], "bold")])
+            yield Text("-" * (sum(part.values()) + _GAP * (len(part) - 1)), style="dim")
+            for task, section in table.sections.items():
+                if len(table.sections) > 1 or not table.title.startswith(f"{task}:"):
+                    yield Text(plain(task), style="bold")
+                shown = [row for row in section if any(row.texts(list(part)[1:])) or not index]
+                texts = [(["\n".join(lines(r, c)) for c in part], "italic" if r.exact else "") for r in shown]
+                yield _grid(part, texts)
+        yield Text(plain(" ".join(table.caption)), style="dim")
+
+
+def _fit(widths: dict[str, int], room: int) -> list[dict[str, int]]:
+    """Splits the columns into tables that fit, each starting with the name."""
+    (name, name_width), *columns = widths.items()
+    parts: list[dict[str, int]] = []
+
+    def left(part: dict[str, int]) -> int:
+        return room - sum(part.values()) - _GAP * len(part)
+
+    for column, width in columns:
+        if not parts or left(parts[-1]) - width - _GAP < min(name_width, _NAME_WIDTH):
+            parts.append({})
+        parts[-1][column] = width
+    return [{name: max(1, min(name_width, left(part))), **part} for part in parts]
+
+
+def _grid(widths: dict[str, int], rows: list[tuple[list[str], str]]) -> rich.table.Table:
+    grid = rich.table.Table.grid()
+    for index, width in enumerate(widths.values()):
+        grid.add_column(
+            width=width + _GAP * bool(index), justify="right" if index else "left", overflow="fold"
+        )
+    for texts, style in rows:
+        grid.add_row(*map(Text, texts), style=style)
+    return grid
