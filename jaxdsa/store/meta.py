@@ -10,6 +10,8 @@ from jaxdsa.errors import ConfigError
 from jaxdsa.store.files import write_atomic
 
 FORMAT_VERSION = 1
+# Summed over every process that has worked on the directory.
+TOTALS = ("compilations", "compile_seconds", "run_seconds", "evaluation_seconds", "saving_seconds")
 
 
 class Cells(pydantic.BaseModel, extra="allow"):
@@ -50,6 +52,7 @@ class Meta(pydantic.BaseModel):
     compilations: int = 0
     compile_seconds: float = 0.0
     run_seconds: float = 0.0
+    evaluation_seconds: float = 0.0
     saving_seconds: float = 0.0
     evaluates: str | None = None
     module_folder: str | None = None
