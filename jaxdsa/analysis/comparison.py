@@ -3,7 +3,7 @@
 import numpy as np
 
 from jaxdsa.analysis import captions, tables
-from jaxdsa.analysis.statistics import Difference, difference, holm
+from jaxdsa.analysis.statistics import Difference, differences, holm
 from jaxdsa.analysis.study import Setting, Study
 from jaxdsa.analysis.table import MISSING, Cell, Row, Table
 from jaxdsa.errors import ConfigError, unknown
@@ -23,40 +23,37 @@ def find_baseline(studies: list[Study], against: str) -> str:
 
 
 def comparison_table(study: Study, against: str) -> Table:
-    opponents = {
-        setting: _opponents(setting, baselines)
-        for condition in study.conditions
-        for baselines in [[s for s in condition.settings if against in (s.label, s.name)]]
-        for setting in condition.settings
-    }
-    pairs = [(setting, baseline) for setting, baselines in opponents.items() for baseline in baselines]
+    baselines = {c.name: [s for s in c.settings if against in (s.label, s.name)] for c in study.conditions}
+    opponents = {s: _opponents(s, baselines[c.name]) for c in study.conditions for s in c.settings}
+    pairs = [(setting, baseline) for setting in opponents for baseline in opponents[setting]]
     if len(pairs) > MAX_TESTS:
         raise ConfigError(
             f"Comparing against {against!r} takes {len(pairs):,} tests, and the limit is {MAX_TESTS:,}. "
             f"Name one of its settings, such as --against {pairs[0][1].name!r}."
         )
     scores = {setting: setting.by_seed(study.column) for setting in opponents}
-    results = {pair: difference(scores[pair[0]], scores[pair[1]]) for pair in pairs}
+    results = dict(zip(pairs, differences([(scores[a], scores[b]) for a, b in pairs]), strict=True))
     adjusted = dict(zip(pairs, holm([result.p for result in results.values()]), strict=True))
 
     metrics = [study.metric, *study.companions]
     sections = {}
     for condition in study.conditions:
-        baselines = [s for s in condition.settings if against in (s.label, s.name)]
-        rows = []
+        rows, n_baselines = [], len(baselines[condition.name])
         for setting in condition.settings:
             cells = tables.mean_cells(setting, study.phase, metrics)
             if not opponents[setting]:
-                verdict = "baseline" if baselines else "no baseline"
+                verdict = "baseline" if n_baselines else "no baseline"
                 rows.append(Row(cells | {"verdict": Cell(verdict, {"verdict": verdict})}))
             for baseline in opponents[setting]:
-                name = f"{setting.name} vs {baseline.name}" if len(baselines) > 1 else setting.name
+                name = f"{setting.name} vs {baseline.name}" if n_baselines > 1 else setting.name
                 named = {"method": Cell(name, cells["method"].data | {"baseline": baseline.name})}
                 pair = (setting, baseline)
-                rows.append(Row(cells | named | _test_cells(study, results[pair], adjusted[pair])))
+                rows.append(Row(cells | named | _test_cells(study, pair, results[pair], adjusted[pair])))
         sections[condition.name] = rows + tables.exact_rows(condition, study.phase, metrics)
     columns = ["method", "seeds", *metrics, "difference", "test", "p", "p (Holm)", "verdict"]
     caption = [*_describe_tests(study, against, list(results.values())), tables.MEANS]
+    if any(setting.statuses["diverged"] for setting in study.settings):
+        caption.append("A setting with diverged runs wins no verdict, since only its survivors are scored.")
     caption += [*captions.units(study, metrics), *captions.protocol(study, study.phase)]
     return Table("against", tables.title(study, f"against {against}"), columns, sections, caption)
 
@@ -70,14 +67,18 @@ def _opponents(setting: Setting, baselines: list[Setting]) -> list[Setting]:
     return agreeing or baselines
 
 
-def _test_cells(study: Study, result: Difference, adjusted: float) -> dict[str, Cell]:
+def _test_cells(
+    study: Study, pair: tuple[Setting, Setting], result: Difference, adjusted: float
+) -> dict[str, Cell]:
     n, n_baseline = result.n
     if result.test == "none":
         test, verdict = "none", "untested"
     else:
         test = f"paired, n={n}" if result.test == "paired" else f"Welch, n={n}, {n_baseline}"
-        direction = "better" if study.sign * result.estimate.value > 0 else "worse"
-        verdict = direction if adjusted < SIGNIFICANCE else "unclear"
+        ahead = study.sign * result.estimate.value > 0
+        winner = pair[0] if ahead else pair[1]
+        decided = adjusted < SIGNIFICANCE and not winner.statuses["diverged"]
+        verdict = "unclear" if not decided else "better" if ahead else "worse"
     return {
         "difference": tables.estimate_cell(result.estimate, "difference"),
         "test": Cell(test, {"test": result.test, "n": n, "n_baseline": n_baseline}),

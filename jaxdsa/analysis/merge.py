@@ -53,8 +53,13 @@ def _facts(row: Facts, info: Facts, swept: list[str]) -> Facts:
     facts = {key: row[key] for key in columns if not pd.isna(row[key])}
     facts["eval_episodes"] = info["eval_episodes"]
     for part in ("env", "method", "pbt"):
-        for key, value in (info.get(part) or {}).items():
-            facts[f"{part}.{key}"] = json.dumps(value) if isinstance(value, list | tuple | dict) else value
+        values = info.get(part) or {}
+        for key, value in values.items():
+            facts[f"{part}.{key}"] = json.dumps(value) if isinstance(value, list | dict) else value
+        # Two versions of a user's module or file differ in nothing but its hash.
+        named = {name for v in (row.get(part), *values.values()) for name in (str(v), str(v).split(":")[0])}
+        hashes = [code[:6] for source, code in info["sources"].items() if source in named]
+        facts[f"{part}.code"] = "+".join(hashes) or None
     return facts
 
 
@@ -80,7 +85,7 @@ def _alike(facts: list[Facts], keys: list[str]) -> list[list[Facts]]:
 
 
 def _number_lookalikes(facts: list[Facts], swept: list[str]) -> None:
-    """Numbers the labels of settings that no value tells apart, such as two versions of a user's module."""
+    """Numbers the labels of settings that no recorded value tells apart."""
     for group in _alike(facts, ["env", "env_label", "method_label", *swept]):
         for number, fact in enumerate(group[1:], start=2):
             fact["method_label"] = f"{fact['method_label']} ({number})"

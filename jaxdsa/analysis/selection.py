@@ -1,11 +1,10 @@
 """Choosing a method's best swept setting without flattering it."""
 
 from dataclasses import dataclass
-from functools import reduce
+from statistics import fmean
 
 import numpy as np
 
-from jaxdsa.analysis.statistics import mean_interval
 from jaxdsa.analysis.study import Condition, Setting, Study, group_by
 
 # Two seeds to pick with and two to score with, the fewest that give an interval.
@@ -38,18 +37,14 @@ def best_settings(study: Study, condition: Condition) -> list[Pick]:
 def _pick(study: Study, label: str, settings: list[Setting]) -> Pick:
     if len(settings) == 1:
         return Pick(label, settings[0], UNSWEPT, 1)
-    candidates = [s for s in settings if not s.statuses["diverged"] and study.column in s.scores]
+    scores = {s: s.by_seed(study.column) for s in settings if not s.statuses["diverged"]}
+    candidates = [setting for setting in scores if scores[setting]]
     if not candidates:
         return Pick(label, None, SELECTED, len(settings))
-
-    def best_on(seeds: np.ndarray) -> Setting:
-        means = [mean_interval(s.sample(study.column)[np.isin(s.seeds, seeds)]).value for s in candidates]
-        return candidates[int(np.nanargmax(study.sign * np.array(means)))]
-
-    measured = [s.seeds[np.isfinite(s.sample(study.column))] for s in candidates]
-    shared = reduce(np.intersect1d, measured)
+    shared = sorted(set.intersection(*(set(scores[setting]) for setting in candidates)))
     if len(shared) < SEEDS_TO_SPLIT:
-        return Pick(label, best_on(np.concatenate(measured)), SELECTED, len(settings))
+        best = max(candidates, key=lambda setting: study.sign * setting.mean(study.column).value)
+        return Pick(label, best, SELECTED, len(settings))
     picking = shared[: len(shared) // 2]
-    best = best_on(picking)
+    best = max(candidates, key=lambda setting: study.sign * fmean(scores[setting][seed] for seed in picking))
     return Pick(label, best.only(~np.isin(best.seeds, picking)), HELD_OUT, len(settings))

@@ -1,17 +1,21 @@
 """Intervals and tests over seeds. Whatever cannot be estimated is NaN, never zero."""
 
+import warnings
 from collections import defaultdict
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
+from functools import partial
 from typing import NamedTuple
 
 import numpy as np
-import pandas as pd
 from scipy import special, stats
 
 CONFIDENCE = 0.95
 RESAMPLES = 2000
 # Bounds the memory of one bootstrap call, in resampled numbers.
 _BOOTSTRAP_BLOCK = 4_000_000
+_TESTS = {"paired": stats.ttest_rel, "Welch": partial(stats.ttest_ind, equal_var=False)}
+
+BySeed = Mapping[int, float]
 
 
 class Estimate(NamedTuple):
@@ -38,9 +42,10 @@ def mean_band(samples: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         return mean, special.stdtrit(n - 1, (1 + CONFIDENCE) / 2) * np.sqrt(variance / n)
 
 
-def mean_interval(sample: np.ndarray) -> Estimate:
-    mean, half = map(float, mean_band(sample))
-    return Estimate(mean, mean - half, mean + half)
+def mean_intervals(samples: np.ndarray) -> list[Estimate]:
+    """The mean of each column, with its t interval."""
+    means, halves = (x.tolist() for x in mean_band(samples))
+    return [Estimate(mean, mean - half, mean + half) for mean, half in zip(means, halves, strict=True)]
 
 
 def iqm_intervals(samples: Sequence[np.ndarray]) -> list[Estimate]:
@@ -75,27 +80,36 @@ def _iqm(samples: np.ndarray, axis: int = -1) -> np.ndarray:
     return stats.trim_mean(samples, 0.25, axis=axis)
 
 
-def difference(ours: pd.Series, theirs: pd.Series) -> Difference:
-    """Two-sided t test of scores indexed by seed: paired if two seeds or more are shared, else Welch's."""
-    shared, in_ours, in_theirs = np.intersect1d(ours.index, theirs.index, return_indices=True)
-    a, b = ours.to_numpy(), theirs.to_numpy()
-    paired = len(shared) > 1
-    if paired:
-        a, b = a[in_ours], b[in_theirs]
-    n = (len(a), len(b))
-    gap = mean_interval(a).value - mean_interval(b).value
-    # With no spread t is 0/0 or infinite, and p = 0 from two equal seeds would be no evidence.
-    if min(n) < 2 or _is_constant(a - b if paired else np.concatenate([a - a[0], b - b[0]]), a, b):
-        return Difference(Estimate(gap), np.nan, "none", n)
-    # Shifting both leaves the test as it is, and spares SciPy's precision warning about a constant sample.
-    shift = a[0] if np.ptp(a) == 0 else b[0]
-    test = stats.ttest_rel(a, b) if paired else stats.ttest_ind(a - shift, b - shift, equal_var=False)
-    interval = test.confidence_interval(CONFIDENCE)
-    return Difference(Estimate(gap, *interval), test.pvalue, "paired" if paired else "Welch", n)
+def differences(pairs: Sequence[tuple[BySeed, BySeed]]) -> list[Difference]:
+    """A two-sided t test of each pair: paired if two seeds or more are shared, else Welch's."""
+    results = []
+    # SciPy's overhead is in the call, so tests of one kind and size are made together.
+    batches = defaultdict(list)
+    for index, (ours, theirs) in enumerate(pairs):
+        shared = [seed for seed in ours if seed in theirs]
+        paired = len(shared) > 1
+        a, b = (np.array([side[seed] for seed in (shared if paired else side)]) for side in (ours, theirs))
+        n = (len(a), len(b))
+        results.append(Difference(Estimate(a.mean() - b.mean() if min(n) else np.nan), np.nan, "none", n))
+        if min(n) > 1 and _has_spread(a, b, paired):
+            batches["paired" if paired else "Welch", n].append((index, a, b))
+    for (kind, n), batch in batches.items():
+        indices, firsts, seconds = zip(*batch, strict=True)
+        with warnings.catch_warnings():
+            # Raised when one side is constant, as a solved task's score is; the test is still sound.
+            warnings.filterwarnings("ignore", "Precision loss", RuntimeWarning)
+            test = _TESTS[kind](np.stack(firsts), np.stack(seconds), axis=1)
+        for index, p, low, high in zip(
+            indices, test.pvalue, *test.confidence_interval(CONFIDENCE), strict=True
+        ):
+            results[index] = Difference(Estimate(results[index].estimate.value, low, high), p, kind, n)
+    return results
 
 
-def _is_constant(values: np.ndarray, *scales: np.ndarray) -> bool:
-    return bool(np.ptp(values) <= 1e-12 * max(np.abs(scale).max() for scale in scales))
+def _has_spread(a: np.ndarray, b: np.ndarray, paired: bool) -> bool:
+    """With no spread t is 0/0 or infinite, and p = 0 from two equal seeds would be no evidence."""
+    spread = np.ptp(a - b) if paired else np.ptp(a) + np.ptp(b)
+    return bool(spread > 1e-12 * max(np.abs(a).max(), np.abs(b).max()))
 
 
 def holm(p_values: Sequence[float]) -> np.ndarray:

@@ -1,13 +1,16 @@
 """Results arranged for reading: a study per kind of task, its conditions, and each condition's settings."""
 
+import math
 from collections import Counter, defaultdict
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, replace
+from functools import cached_property
 from typing import Any, Self
 
 import numpy as np
 import pandas as pd
 
+from jaxdsa.analysis.statistics import Estimate, mean_intervals
 from jaxdsa.errors import unknown
 from jaxdsa.store import Results
 
@@ -79,9 +82,18 @@ class Setting:
     def values(self) -> dict[str, Any]:
         return {**self.task_values, **self.method_values}
 
-    def by_seed(self, column: str) -> pd.Series:
-        present = np.isfinite(self.sample(column))
-        return pd.Series(self.sample(column)[present], index=self.seeds[present])
+    @cached_property
+    def _means(self) -> dict[str, Estimate]:
+        table = np.array(list(self.scores.values()), ndmin=2).T
+        return dict(zip(self.scores, mean_intervals(table), strict=False))
+
+    def mean(self, column: str) -> Estimate:
+        return self._means.get(column, Estimate())
+
+    def by_seed(self, column: str) -> dict[int, float]:
+        """The scores that were measured."""
+        pairs = zip(self.seeds.tolist(), self.sample(column).tolist(), strict=True)
+        return {seed: score for seed, score in pairs if math.isfinite(score)}
 
     def sample(self, column: str) -> np.ndarray:
         """One score for each of `seeds`; NaN where it was not measured."""

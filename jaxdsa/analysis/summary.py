@@ -2,7 +2,6 @@
 
 import pandas as pd
 
-from jaxdsa.analysis.statistics import mean_interval
 from jaxdsa.analysis.study import score_columns, split_settings
 from jaxdsa.store import Results
 
@@ -19,7 +18,7 @@ def summarise(results: Results) -> pd.DataFrame:
         for status in ("ok", "diverged", "failed", "pending"):
             row[f"seeds_{status}"] = setting.statuses[status]
         for column in columns:
-            estimate = mean_interval(setting.sample(column))
+            estimate = setting.mean(column)
             row.update(zip((f"{column}_mean", f"{column}_low", f"{column}_high"), estimate, strict=True))
         rows.append(row)
     summary = pd.DataFrame(rows)

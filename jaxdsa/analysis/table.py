@@ -53,7 +53,7 @@ def show_number(value: float, like: float | None = None) -> str:
     if not math.isfinite(value):
         return MISSING
     size = abs(value if like is None else like)
-    if size >= 1e9 or 0 < size < 5e-4:
+    if size >= 1e9 or 0 < size < 1e-3:
         return f"{value:.1e}"
     return f"{value:z.{3 if size < 10 else 2 if size < 100 else 1}f}"
 

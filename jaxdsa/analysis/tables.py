@@ -6,7 +6,7 @@ from dataclasses import replace
 import numpy as np
 
 from jaxdsa.analysis import captions, selection
-from jaxdsa.analysis.statistics import RESAMPLES, Estimate, iqm_intervals, mean_interval
+from jaxdsa.analysis.statistics import RESAMPLES, Estimate, iqm_intervals
 from jaxdsa.analysis.study import PHASES, Condition, Setting, Study
 from jaxdsa.analysis.table import MISSING, Cell, Row, Table, show_interval, show_number
 
@@ -129,7 +129,7 @@ def mean_cells(setting: Setting, phase: str, metrics: Sequence[str]) -> dict[str
     cells = identity_cells(setting)
     for metric in metrics:
         column = f"{phase}_{metric}"
-        cells[metric] = estimate_cell(mean_interval(setting.sample(column)), column)
+        cells[metric] = estimate_cell(setting.mean(column), column)
     return cells
 
 

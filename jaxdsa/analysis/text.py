@@ -40,7 +40,8 @@ def markdown(text: str) -> str:
 
 
 def latex(text: str) -> str:
-    return re.sub("-(?=-)", "-{}", "".join(map(_latex_character, printable(text))))
+    escaped = re.sub(r"[^A-Za-z0-9 .]", lambda match: _latex_character(match[0]), printable(text))
+    return escaped.replace("--", "-{}-{}")  # two hyphens would become a dash
 
 
 def _latex_character(char: str) -> str:

@@ -10,7 +10,7 @@ from jaxdsa.analysis.figures.channels import channel_picture
 from jaxdsa.analysis.figures.learning import learning_curves
 from jaxdsa.analysis.figures.seeds import seed_dots
 from jaxdsa.analysis.figures.sweeps import sweep_pictures
-from jaxdsa.analysis.figures.view import leading_view
+from jaxdsa.analysis.figures.view import MAX_LINES, MAX_METHODS, leading_view
 from jaxdsa.analysis.study import Study
 from jaxdsa.store import Results
 
@@ -20,12 +20,12 @@ def draw_all(study: Study, results: Results, curves: Curves) -> list[Picture]:
     with matplotlib.style.context(["default", STYLE]), warnings.catch_warnings():
         # A label in a script that the font lacks is drawn as boxes; the tables still spell it.
         warnings.filterwarnings("ignore", "Glyph .* missing|Matplotlib currently does not support")
-        view = leading_view(study)
+        view = leading_view(study, MAX_LINES)
         if not view.panels:
             return []
         pictures = [
             learning_curves(study, view, curves),
-            seed_dots(study, view),
+            seed_dots(study, leading_view(study, MAX_METHODS)),
             *sweep_pictures(study),
             channel_picture(view, results.episodes),
         ]

@@ -71,7 +71,7 @@ def panels(
     axes = list(figure.subplots(rows, columns, squeeze=False, **shared).flat)
     for ax, title in zip(axes, titles, strict=False):
         # A fixed height spares matplotlib a search for free room at every drawing.
-        ax.set_title(wrap(title, 84 // columns), y=1.0)
+        ax.set_title(wrap(title, 90 // columns), y=1.0)
     for index in range(len(titles), len(axes)):
         axes[index].remove()
         axes[index - columns].tick_params(labelbottom=True)
@@ -81,7 +81,7 @@ def panels(
 def label_axes(axes: Sequence[Axes], x: str, y: str = "", columns: int | None = None) -> None:
     """Labels on the panels at the bottom and at the left."""
     columns = columns or columns_for(len(axes))
-    for ax in axes[-columns:]:
+    for ax in axes[-(len(axes) % columns or columns) :]:
         ax.set_xlabel(wrap(x, 90 // columns))
     for ax in axes[::columns]:
         ax.set_ylabel(wrap(y, 44 if len(axes) == 1 else 28))
@@ -114,8 +114,9 @@ def exact_styles(study: Study) -> dict[str, dict[str, Any]]:
     }
 
 
-def line_legend(figure: Figure, *styles: Mapping[str, Mapping[str, Any]]) -> None:
-    legend(figure, [(name, Line2D([], [], **look)) for group in styles for name, look in group.items()])
+def line_legend(figure: Figure, lines: Mapping[str, dict], exact: Mapping[str, dict]) -> None:
+    looks = [*lines.items(), *((f"{name} (exact)", look) for name, look in exact.items())]
+    legend(figure, [(name, Line2D([], [], **look)) for name, look in looks])
 
 
 def legend(figure: Figure, entries: Sequence[tuple[str, Artist]]) -> None:
@@ -124,7 +125,7 @@ def legend(figure: Figure, entries: Sequence[tuple[str, Artist]]) -> None:
         return
     names = [wrap(name, 45, lines=2) for name, _ in entries]
     longest = max(len(line) for name in names for line in name.split("\n"))
-    rows = math.ceil(len(names) / (108 // (longest + 8)))
+    rows = math.ceil(len(names) / (120 // (longest + 7)))
     handles = [handle for _, handle in entries]
     box = figure.legend(
         handles, ["?"] * len(names), loc="outside lower center", ncols=math.ceil(len(names) / rows)

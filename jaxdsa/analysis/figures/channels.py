@@ -16,6 +16,7 @@ from jaxdsa.analysis.figures import canvas
 from jaxdsa.analysis.figures.view import View, spread
 
 MAX_PANELS = 16
+_PANELS_ACROSS_TASKS = 10  # further tasks are drawn only while they fit in this many panels
 SLOTS = 24
 _FREE, _BUSY, _ALONE, _ON_PU = "white", "0.8", canvas.BLUE, "black"
 _NUMBERED_CHANNELS = 24  # with more, a cell is too small for a number
@@ -35,9 +36,9 @@ def channel_picture(view: View, episodes: Mapping[str, Mapping[str, np.ndarray]]
             tasks.append(recorded)
     if not tasks:
         return None
-    tasks, notes = spread(tasks, max(1, MAX_PANELS // max(map(len, tasks))), "tasks drawn above")
+    tasks, notes = spread(tasks, max(1, _PANELS_ACROSS_TASKS // max(map(len, tasks))), "tasks drawn above")
     settings, left_out = spread([setting for task in tasks for setting in task], MAX_PANELS, "methods")
-    titles = [f"{s.name} on {s.task}" if len(view.panels) > 1 else s.name for s in settings]
+    titles = [f"{s.task}: {s.name}" if len(view.panels) > 1 else s.name for s in settings]
     n_channels = max(episodes[setting.id]["busy"].shape[1] for setting in settings)
     columns = min(2, len(settings))
     height = min(0.125 * n_channels, 2.8)

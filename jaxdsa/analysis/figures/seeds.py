@@ -12,9 +12,9 @@ _GOLDEN = (5**0.5 - 1) / 2
 
 
 def seed_dots(study: Study, view: View) -> canvas.Picture:
-    styles, exact = canvas.line_styles(study, view.labels), canvas.exact_styles(study)
-    names = list(styles)
-    labels = [canvas.wrap(name, 28, lines=2) for name in names]
+    styles = canvas.line_styles(study, {label: label for label in view.labels.values()})
+    exact, names = canvas.exact_styles(study), list(view.labels)
+    labels = [canvas.wrap(name, 34, lines=2) for name in names]
     row_height = 0.42 if len(view.panels) == 1 and len(names) <= 8 else 0.26
     height = 0.55 + len(names) * max(row_height, 0.14 * max(label.count("\n") + 1 for label in labels))
     titles = [condition.name for condition, _ in view.panels]
@@ -26,7 +26,8 @@ def seed_dots(study: Study, view: View) -> canvas.Picture:
             # Multiples of the golden ratio fill the row evenly, without a random generator.
             jitter = 0.64 * ((np.arange(n) * _GOLDEN + 0.5) % 1 - 0.5)
             size, alpha = (11, 0.7) if n <= 100 else (4, 0.45) if n <= 1000 else (2, 0.3)
-            ax.scatter(sample, row + jitter, size, color=styles[name]["color"], alpha=alpha, linewidths=0)
+            colour = styles[setting.label]["color"]
+            ax.scatter(sample, row + jitter, size, color=colour, alpha=alpha, linewidths=0)
             mean, half = mean_band(sample)
             ax.plot([mean - half, mean + half], [row, row], color="black", linewidth=1.1)
             ax.plot(mean, row, "D", color="black", markerfacecolor="white", markeredgewidth=0.8)
@@ -37,7 +38,7 @@ def seed_dots(study: Study, view: View) -> canvas.Picture:
     axes[0].set_yticks(range(len(names)), labels)
     axes[0].set_ylim(len(names) - 0.5, -0.5)
     canvas.label_axes(axes, study.with_unit(study.metric))
-    canvas.line_legend(figure, exact)
+    canvas.line_legend(figure, {}, exact)
     caption = [
         f"{study.metric} in {PHASES[study.phase]}. A dot is a seed; the diamond and its bar are the mean and "
         "its 95% t interval.",

@@ -46,14 +46,18 @@ def _sweep_picture(study: Study, settings: list[Setting], key: str) -> canvas.Pi
     places = {v: v for v in sorted(values)} if numeric else {v: index for index, v in enumerate(values)}
     figure, axes = canvas.panels(titles, 3.0 if len(titles) == 1 else 2.1, sharex=True, sharey=True)
     for ax, title, lines in zip(axes, titles, panels, strict=True):
-        for name, line in lines.items():
-            _draw_line(ax, line, study.column, key, places, styles[name], joined=numeric)
+        for index, (name, line) in enumerate(lines.items()):
+            # Categories have room between them, so their points stand side by side.
+            shift = 0 if numeric else 0.5 * ((index + 0.5) / len(lines) - 0.5)
+            shifted = {value: x + shift for value, x in places.items()}
+            _draw_line(ax, line, study.column, key, shifted, styles[name], joined=numeric)
         for name, look in exact.items():
             _draw_exact(ax, tasks[title], name, study.metric, key, places, look, joined=numeric)
         ax.grid(axis="y")
     _mark_values(axes[0], places, numeric, _MAX_TICKS if len(titles) < 3 else 4)
     canvas.label_axes(axes, key, study.with_unit(study.metric))
-    canvas.line_legend(figure, styles, exact)
+    level = {name for lines in panels for name, line in lines.items() if not _values(line, key)}
+    canvas.line_legend(figure, styles | {name: styles[name] | {"marker": ""} for name in level}, exact)
     caption = [
         f"{study.metric} in {PHASES[study.phase]}: mean and 95% t interval over seeds.",
         "Each point is one setting, and a method without this setting is a level line.",
@@ -73,7 +77,7 @@ def _values(settings: list[Setting], key: str) -> list[Any]:
 def _few_lines(study: Study, panels: list[Lines]) -> tuple[list[Lines], list[str]]:
     """If there are too many lines, each method keeps the one that holds most of its best settings."""
     labels = {name: line[0].label for lines in panels for name, line in lines.items()}
-    names, notes = list(labels), []
+    names, notes = {name: name for name in labels}, []
     if len(names) > MAX_LINES and selection.has_choice(study):
         picks = (pick for c in study.conditions for pick in selection.best_settings(study, c))
         best = {pick.setting.id for pick in picks if pick.setting is not None}
@@ -81,13 +85,14 @@ def _few_lines(study: Study, panels: list[Lines]) -> tuple[list[Lines], list[str
         def wins(name: str) -> int:
             return sum(setting.id in best for lines in panels for setting in lines.get(name, []))
 
-        names = [max(group, key=wins) for group in group_by(names, labels.get).values()]
+        chosen = {max(group, key=wins): len(group) for group in group_by(labels, labels.get).values()}
+        names = {name: f"{name} (selected)" if rivals > 1 else name for name, rivals in chosen.items()}
         notes.append(
             "Selected: a method's other swept settings are held where it most often does best, "
             "on seeds that are also shown, which flatters it."
         )
-    names, left_out = spread(names, MAX_METHODS, "methods")
-    return [{name: lines[name] for name in names if name in lines} for lines in panels], notes + left_out
+    kept, left_out = spread(list(names), MAX_METHODS, "methods")
+    return [{names[n]: lines[n] for n in kept if n in lines} for lines in panels], notes + left_out
 
 
 def _draw_line(
@@ -96,7 +101,7 @@ def _draw_line(
     for setting in line:
         if key not in setting.values:
             mean, half = map(float, mean_band(setting.sample(column)))
-            ax.axhline(mean, **look)
+            ax.axhline(mean, **look | {"marker": ""})
             if half > 0:
                 ax.axhspan(mean - half, mean + half, color=look["color"], alpha=0.15, linewidth=0)
     points = sorted((s for s in line if key in s.values), key=lambda s: places[s.values[key]])

@@ -11,7 +11,7 @@ from jaxdsa.analysis.study import Condition, Setting, Study
 
 MAX_PANELS = 9
 # Past this many lines a method is represented by its best setting; past MAX_METHODS, methods are left out.
-MAX_LINES = 10
+MAX_LINES = 8
 MAX_METHODS = 32
 
 T = TypeVar("T")
@@ -29,11 +29,11 @@ class View:
         return {name: setting.label for _, lines in self.panels for name, setting in lines.items()}
 
 
-def leading_view(study: Study) -> View:
+def leading_view(study: Study, max_lines: int) -> View:
     measured = [c for c in study.conditions if any(study.column in s.scores for s in c.settings)]
     conditions, notes = spread(measured, MAX_PANELS, "tasks")
     panels = [{setting.name: setting for setting in condition.settings} for condition in conditions]
-    if len({name for lines in panels for name in lines}) > MAX_LINES and selection.has_choice(study):
+    if len({name for lines in panels for name in lines}) > max_lines and selection.has_choice(study):
         panels = [_best_lines(study, condition) for condition in conditions]
         notes.append(
             "A method with several settings is shown at its best one in each task: on seeds that did not "
