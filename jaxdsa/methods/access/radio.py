@@ -1,5 +1,6 @@
 """The base of the access protocols, which are written for one radio and mapped over all of them."""
 
+import functools
 from typing import Any, NamedTuple
 
 import jax
@@ -59,12 +60,12 @@ class Radio(Method):
     def act(
         self, chance: Array, env: Env, params: Any, memory: Any, view: View, clock: Clock | None
     ) -> Decision:
-        network, busy = Network.of(env), view.extras.get("busy")
-        return Decision(*jax.vmap(lambda *own: self.choose(network, *own, busy))(memory, chance))
+        choose = functools.partial(self.choose, Network.of(env), busy=view.extras.get("busy"))
+        return Decision(*jax.vmap(choose)(memory, chance))
 
     def observe(self, env: Env, memory: Any, actions: Array, ts: TimeStep) -> Any:
         feedback = {name: ts.extras[name] for name in self.reads if name != "busy"}
-        return jax.vmap(lambda *own: self.hear(Network.of(env), *own))(memory, actions, feedback)
+        return jax.vmap(functools.partial(self.hear, Network.of(env)))(memory, actions, feedback)
 
     def check_task(self, env: Env) -> None:
         n_channels = getattr(env, "n_channels", None)
