@@ -45,12 +45,15 @@ def comparison_table(study: Study, against: str) -> Table:
                 verdict = "baseline" if n_baselines else "no baseline"
                 rows.append(Row(cells | {"verdict": Cell(verdict, {"verdict": verdict})}))
             for baseline in opponents[setting]:
-                name = f"{setting.name} vs {baseline.name}" if n_baselines > 1 else setting.name
+                implied = n_baselines == 1 or baseline.method_values.items() <= setting.method_values.items()
+                name = setting.name if implied else f"{setting.name} vs {baseline.name}"
                 named = {"method": Cell(name, cells["method"].data | {"baseline": baseline.name})}
                 pair = (setting, baseline)
                 rows.append(Row(cells | named | _test_cells(study, pair, results[pair], adjusted[pair])))
         sections[condition.name] = rows + tables.exact_rows(condition, study.phase, metrics)
     columns = ["method", "seeds", *metrics, "difference", "test", "p", "p (Holm)", "verdict"]
+    if len({(result.test, result.n) for result in results.values()}) == 1:
+        columns.remove("test")  # the caption says it
     caption = [*_describe_tests(study, against, list(results.values())), tables.MEANS]
     if any(setting.statuses["diverged"] for setting in study.settings):
         caption.append("A setting with diverged runs wins no verdict, since only its survivors are scored.")
@@ -93,7 +96,9 @@ def _show_p(p: float) -> str:
 
 
 def _describe_tests(study: Study, against: str, results: list[Difference]) -> list[str]:
-    sentences = [f"Difference: {study.column} minus that of {against}."]
+    swept = any(setting.label == against and setting.method_values for setting in study.settings)
+    matched = " with the same swept values, unless the row names others" if swept else ""
+    sentences = [f"Difference: {study.column} minus that of {against}{matched}."]
     names = {
         "paired": "paired t test over shared seeds",
         "Welch": "Welch's t test where seeds are not shared",

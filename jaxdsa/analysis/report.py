@@ -25,6 +25,7 @@ from jaxdsa.analysis.text import file_stem, printable
 from jaxdsa.errors import ConfigError
 from jaxdsa.store import Results, csv_bytes
 
+_LONG_TABLE = 50  # rows; a longer one scrolls in a box
 _TABLE_FORMATS = {"csv": to_csv, "md": to_markdown, "tex": to_latex}
 
 
@@ -92,11 +93,14 @@ def _chapter(
     def by_stem(items: Sequence[Table] | Sequence[Picture]) -> dict:
         return {file_stem(f"{study.env[-30:]}-{item.name}", stems): item for item in items}
 
-    leading = [tables.best_table(study)] if has_choice(study) else []
-    leading.append(tables.headline_table(study))
+    main = [tables.best_table(study)] if has_choice(study) else []
+    main.append(tables.headline_table(study))
     if against is not None:
-        leading.append(comparison_table(study, against))
-    further = [tables.robust_table(study, threshold), *tables.further_tables(study)]
+        main.append(comparison_table(study, against))
+    # In a large sweep the figures say more than the long tables, so they come first.
+    n_leading = len(main) if main[-1].n_rows <= _LONG_TABLE else 1
+    leading = main[:n_leading]
+    further = [*main[n_leading:], tables.robust_table(study, threshold), *tables.further_tables(study)]
     return _Chapter(study.env, by_stem(leading), by_stem(draw_all(study, merged, curves)), by_stem(further))
 
 
@@ -125,6 +129,7 @@ def _page(
         not_ok=captions.not_ok(statuses),
         versions=captions.listing(versions),
         notes=notes,
+        long_table=_LONG_TABLE,
         chapters=chapters,
         data_files=[
             name for name in ("tables/summary.csv", "tables/runs.csv", "marl-eval.json") if name in files

@@ -1,7 +1,8 @@
 """A table as data, and its CSV, Markdown and LaTeX forms."""
 
+import itertools
 import math
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, field
 from typing import Any
 
@@ -12,8 +13,7 @@ from jaxdsa.analysis.text import latex, markdown
 from jaxdsa.store import csv_bytes
 
 MISSING = "n/a"
-# A longer table would run off the page as a float.
-_ROWS_ON_A_PAGE = 36
+_LINES_ON_A_PAGE = 32  # leaves room for a long caption
 
 
 @dataclass(frozen=True)
@@ -95,37 +95,43 @@ def to_markdown(table: Table) -> bytes:
 
 
 def to_latex(table: Table) -> bytes:
-    def line(texts: Iterable[str]) -> str:
-        return " & ".join(texts) + r" \\"
-
-    width = len(table.columns)
-    body = []
-    for task, rows in table.sections.items():
-        body.append(r"\midrule")
-        if len(table.sections) > 1:
-            body.append(line([rf"\multicolumn{{{width}}}{{l}}{{\textbf{{{latex(task)}}}}}"]))
-        for row in rows:
-            name, *texts = map(latex, row.texts(table.columns))
-            numbers = ["$-$" + text[1:] if text.startswith("-") else text for text in texts]
-            body.append(line([rf"\textit{{{name}}}" if row.exact else name, *numbers]))
-    layout = "l" + "r" * (width - 1)
-    head = [r"\toprule", line(map(latex, table.columns))]
+    """A float that shrinks to the line's width. A long table continues on further pages under one number."""
+    rows = [(task, row) for task, section in table.sections.items() for row in section]
+    # A task's heading and its rule take about as much room as two rows.
+    size = max(1, _LINES_ON_A_PAGE * len(rows) // (len(rows) + 2 * len(table.sections)))
     title = latex(table.title)
-    caption = rf"\caption[{{{title}}}]{{{title}. {latex(' '.join(table.caption))}}}"
-    if len(body) > _ROWS_ON_A_PAGE:
-        lines = [
-            r"% \usepackage{booktabs,longtable}",
-            r"\begingroup\scriptsize\setlength{\tabcolsep}{3pt}\setlength{\LTcapwidth}{\linewidth}",
-            rf"\begin{{longtable}}{{{layout}}}",
-            *[caption + r" \\", *head, r"\endfirsthead", *head, r"\midrule", r"\endhead"],
-            *[*body, r"\bottomrule", r"\end{longtable}", r"\endgroup"],
-        ]
-    else:
-        lines = [
-            r"% \usepackage{booktabs,graphicx}",
-            *[r"\begin{table}[tbp]", r"\centering\small", caption, r"\smallskip"],
+    lines = [r"% \usepackage{booktabs,graphicx}"]
+    for start in range(0, len(rows), size):
+        if start:
+            lines += [r"\clearpage", r"\begin{table}[p]", r"\addtocounter{table}{-1}"]
+            lines += [rf"\caption[]{{{title} (continued).}}"]
+        else:
+            lines += [
+                r"\begin{table}[tbp]",
+                rf"\caption[{{{title}}}]{{{title}. {latex(' '.join(table.caption))}}}",
+            ]
+        lines += [
+            r"\smallskip\centering\small\setlength{\tabcolsep}{4pt}",
             r"\resizebox{\ifdim\width>\linewidth\linewidth\else\width\fi}{!}{%",
-            rf"\begin{{tabular}}{{{layout}}}",
-            *[*head, *body, r"\bottomrule", r"\end{tabular}}", r"\end{table}"],
+            *_tabular(table, rows[start : start + size]),
+            "}",
+            r"\end{table}",
         ]
     return "\n".join([*lines, ""]).encode()
+
+
+def _tabular(table: Table, rows: list[tuple[str, Row]]) -> Iterator[str]:
+    width = len(table.columns)
+    yield rf"\begin{{tabular}}{{l{'r' * (width - 1)}}}"
+    yield r"\toprule"
+    yield " & ".join(map(latex, table.columns)) + r" \\"
+    for task, section in itertools.groupby(rows, key=lambda item: item[0]):
+        yield r"\midrule"
+        if len(table.sections) > 1:
+            yield rf"\multicolumn{{{width}}}{{l}}{{\textbf{{{latex(task)}}}}} \\"
+        for _, row in section:
+            name, *texts = map(latex, row.texts(table.columns))
+            numbers = ["$-$" + text[1:] if text.startswith("-") else text for text in texts]
+            yield " & ".join([rf"\textit{{{name}}}" if row.exact else name, *numbers]) + r" \\"
+    yield r"\bottomrule"
+    yield r"\end{tabular}%"

@@ -39,7 +39,8 @@ def terminal_table(results: Results, metric: str | None = None, against: str | N
 
 def _shortened(table: Table) -> Table:
     """The first conditions, each with its exact values, up to about MAX_ROWS."""
-    sections, room = {}, MAX_ROWS
+    sections: dict[str, list[Row]] = {}
+    room = MAX_ROWS
     for task, rows in table.sections.items():
         if sections and len(rows) > room:
             break

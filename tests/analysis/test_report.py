@@ -58,15 +58,20 @@ def test_labels_stay_text(report):
 
 @pytest.mark.skipif(not shutil.which("pdflatex"), reason="needs pdflatex")
 def test_latex_compiles_and_fits_the_page(report, tmp_path):
-    many = results(*(setting(f"method {index}", [-1, 2]) for index in range(70)))
+    many = results(
+        *(
+            setting(f"a long name that makes the table wider than any page, number {index}", [-1, 2])
+            for index in range(70)
+        )
+    )
     tables = [path.read_bytes() for path in report.glob("tables/*.tex")]
     tables.append(to_latex(headline_table(studies(many)[0])))
-    preamble = rb"\documentclass{article}\usepackage{booktabs,graphicx,longtable}\begin{document}"
+    preamble = rb"\documentclass{article}\usepackage{booktabs,graphicx}\begin{document}"
     (tmp_path / "paper.tex").write_bytes(b"\n".join([preamble, *tables, rb"\end{document}"]))
     command = ["pdflatex", "-interaction=nonstopmode", "-halt-on-error", "paper.tex"]
     done = subprocess.run(command, cwd=tmp_path, capture_output=True, text=True, errors="replace")
     assert done.returncode == 0, done.stdout
-    assert "too large" not in done.stdout and "in alignment" not in done.stdout
+    assert "too large" not in done.stdout and not re.search(r"Overfull .hbox .\d{2,}\.", done.stdout)
 
 
 @pytest.mark.filterwarnings("error")

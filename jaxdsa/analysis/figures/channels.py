@@ -10,7 +10,6 @@ from matplotlib.patches import Patch
 from matplotlib.path import Path
 from matplotlib.textpath import TextPath
 from matplotlib.ticker import MaxNLocator
-from matplotlib.transforms import Affine2D
 
 from jaxdsa.analysis.figures import canvas
 from jaxdsa.analysis.figures.view import View, spread
@@ -102,7 +101,7 @@ def _draw_episode(ax: Axes, episode: Mapping[str, np.ndarray], n_slots: int, cel
 def _numeral(number: int, height: float) -> tuple[Path, float]:
     """A number as a centred marker, and the marker size at which it is at most `height` points high."""
     path = TextPath((0, 0), str(number), size=1)
-    low, high = path.vertices[path.codes != Path.CLOSEPOLY].min(axis=0), path.vertices.max(axis=0)
-    centred = Affine2D().translate(*-(low + high) / 2).transform_path(path)
-    vertices = np.where((centred.codes == Path.CLOSEPOLY)[:, None], 0, centred.vertices)
-    return Path(vertices, centred.codes), height * (1 if number < 10 else 1.35)
+    vertices, drawn = np.array(path.vertices), np.asarray(path.codes) != Path.CLOSEPOLY
+    vertices[drawn] -= (vertices[drawn].min(axis=0) + vertices[drawn].max(axis=0)) / 2
+    vertices[~drawn] = 0  # they draw nothing, but would count when the marker is scaled
+    return Path(vertices, path.codes), height * (1 if number < 10 else 1.35)

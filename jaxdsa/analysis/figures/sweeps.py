@@ -101,7 +101,7 @@ def _draw_line(
     for setting in line:
         if key not in setting.values:
             mean, half = map(float, mean_band(setting.sample(column)))
-            ax.axhline(mean, **look | {"marker": ""})
+            ax.axhline(mean, color=look["color"])
             if half > 0:
                 ax.axhspan(mean - half, mean + half, color=look["color"], alpha=0.15, linewidth=0)
     points = sorted((s for s in line if key in s.values), key=lambda s: places[s.values[key]])
