@@ -25,8 +25,8 @@ _EXPORTS = {
     "evaluate": "training.evaluation",
     "pbt": "training.population",
     "setup": "training.devices",
-    "run": "experiments",
-    "load": "store",
+    "run": "experiments.api",
+    "load": "experiments.reading",
 }
 __all__ = list(_EXPORTS)
 

@@ -4,13 +4,13 @@ from typing import Any
 
 from jaxdsa.envs import Env, blank_time_step
 from jaxdsa.errors import ConfigError, unknown
-from jaxdsa.methods import access
+from jaxdsa.methods import access, learners
 from jaxdsa.methods.protocol import Method, Recipe
 from jaxdsa.settings import build, find_class
 
 __all__ = ["METHODS", "PRESETS", "Method", "make_method", "preset_used"]
 
-METHODS: dict[str, Recipe] = {**access.RECIPES}
+METHODS: dict[str, Recipe] = {**access.RECIPES, **learners.RECIPES}
 PRESETS = ("tuned", "paper")
 
 

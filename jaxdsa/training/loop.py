@@ -12,6 +12,7 @@ from jax import Array
 
 from jaxdsa.envs import Env
 from jaxdsa.errors import ConfigError
+from jaxdsa.keys import philox
 from jaxdsa.methods.protocol import Clock, Method, Policy
 from jaxdsa.training.evaluation import EVAL_EPISODES, evaluate
 from jaxdsa.training.rollout import Lane, collect, open_lanes
@@ -57,7 +58,7 @@ class Result(NamedTuple):
 
 
 def streams(key: Array) -> Streams:
-    return Streams(*jax.random.split(key, 3))
+    return Streams(*jax.random.split(philox(key), 3))
 
 
 def steps_per_update(method: Method) -> int:

@@ -62,13 +62,13 @@ def columns_for(count: int) -> int:
 
 
 def panels(
-    titles: Sequence[str], height: float, columns: int | None = None, **shared: Any
+    titles: Sequence[str], height: float, columns: int | None = None, **grid: Any
 ) -> tuple[Figure, list[Axes]]:
     """A grid with a titled panel, `height` inches high, for each title."""
     columns = columns or columns_for(len(titles))
     rows = math.ceil(len(titles) / columns)
     figure = Figure(figsize=(WIDTH, rows * height + 0.3), layout="constrained")
-    axes = list(figure.subplots(rows, columns, squeeze=False, **shared).flat)
+    axes = list(figure.subplots(rows, columns, squeeze=False, **grid).flat)
     for ax, title in zip(axes, titles, strict=False):
         # A fixed height spares matplotlib a search for free room at every drawing.
         ax.set_title(wrap(title, 90 // columns), y=1.0)
@@ -89,7 +89,7 @@ def label_axes(axes: Sequence[Axes], x: str, y: str = "", columns: int | None = 
 
 def wrap(text: str, width: int, lines: int = 3) -> str:
     """Wrapped; if very long, shortened in the middle, since swept values come last."""
-    text, room = printable(text), width * lines
+    text, room = printable(text), width * lines - 2
     if len(text) > room:
         text = f"{text[: room // 2]}…{text[-room // 2 :]}"
     return textwrap.fill(text, width, break_on_hyphens=False)

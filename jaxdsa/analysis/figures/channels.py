@@ -18,7 +18,7 @@ MAX_PANELS = 16
 _PANELS_ACROSS_TASKS = 10  # further tasks are drawn only while they fit in this many panels
 SLOTS = 24
 _FREE, _BUSY, _ALONE, _ON_PU = "white", "0.8", canvas.BLUE, "black"
-_NUMBERED_CHANNELS = 24  # with more, a cell is too small for a number
+_CELL, _SMALLEST_NUMBERED_CELL, _TALLEST = 9, 7, 240  # points
 
 
 def occupancy(actions: np.ndarray, n_channels: int) -> tuple[np.ndarray, np.ndarray]:
@@ -38,12 +38,14 @@ def channel_picture(view: View, episodes: Mapping[str, Mapping[str, np.ndarray]]
     tasks, notes = spread(tasks, max(1, _PANELS_ACROSS_TASKS // max(map(len, tasks))), "tasks drawn above")
     settings, left_out = spread([setting for task in tasks for setting in task], MAX_PANELS, "methods")
     titles = [f"{s.task}: {s.name}" if len(view.panels) > 1 else s.name for s in settings]
-    n_channels = max(episodes[setting.id]["busy"].shape[1] for setting in settings)
     columns = min(2, len(settings))
-    height = min(0.125 * n_channels, 2.8)
-    figure, axes = canvas.panels(titles, height + 0.5, columns)
-    for ax, setting in zip(axes, settings, strict=True):
-        _draw_episode(ax, episodes[setting.id], SLOTS * 2 // columns, cell=min(9, 72 * height / n_channels))
+    n_channels = [episodes[setting.id]["busy"].shape[1] for setting in settings]
+    rows = range(0, len(settings), columns)
+    heights = [min(_CELL * max(n_channels[row : row + columns]), _TALLEST) for row in rows]  # in points
+    figure, axes = canvas.panels(titles, float(np.mean(heights)) / 72 + 0.5, columns, height_ratios=heights)
+    for index, (ax, setting) in enumerate(zip(axes, settings, strict=True)):
+        cell = min(_CELL, heights[index // columns] / n_channels[index])
+        _draw_episode(ax, episodes[setting.id], SLOTS * 2 // columns, cell)
     canvas.label_axes(axes, "slot", "channel", columns)
     canvas.legend(
         figure,
@@ -56,7 +58,7 @@ def channel_picture(view: View, episodes: Mapping[str, Mapping[str, np.ndarray]]
     )
     caption = [
         "The last slots of one evaluation episode of each setting's first seed. A number is the user who had "
-        "the channel alone, and a dot's area is the share of all users who sent there in vain.",
+        "the channel alone, and a dot grows with the share of all users who sent there in vain.",
         "Blue rows are users sharing the spectrum; a single track of large dots is herding.",
         *view.notes,
         *notes,
@@ -84,9 +86,9 @@ def _draw_episode(ax: Axes, episode: Mapping[str, np.ndarray], n_slots: int, cel
     )
     for lost, colour in [((count > 1) & ~busy, canvas.VERMILION), ((count > 0) & busy, _ON_PU)]:
         t, channel = np.nonzero(lost)
-        area = np.maximum(cell**2 * count[lost] / actions.shape[1], 0.5)
+        area = cell**2 * np.maximum(count[lost] / actions.shape[1], 0.1)  # smaller ones would vanish
         ax.scatter(slots[t], channel, area, color=colour, linewidths=0)
-    if n_channels <= _NUMBERED_CHANNELS:
+    if cell >= _SMALLEST_NUMBERED_CELL:
         # One marker for each user is many times faster than one text for each cell.
         for number in np.unique(user[alone]):
             t, channel = np.nonzero(alone & (user == number))

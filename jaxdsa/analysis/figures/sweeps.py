@@ -154,7 +154,8 @@ def _mark_values(ax: Axes, places: dict, numeric: bool, max_ticks: int) -> None:
     elif len(x) > max_ticks or np.diff(x).min() < np.ptp(x) / (2 * max_ticks):
         return
     ticks, _ = spread(list(places), max_ticks if numeric else 2 * max_ticks, "values")
-    texts = [f"{value:g}" if numeric else canvas.wrap(show_value(value), 14) for value in ticks]
+    width = max(8, 8 * max_ticks // len(ticks))
+    texts = [f"{value:g}" if numeric else canvas.wrap(show_value(value), width) for value in ticks]
     ax.set_xticks([places[value] for value in ticks], texts)
 
 

@@ -1,0 +1,3 @@
+from jaxdsa.cli import main
+
+main()

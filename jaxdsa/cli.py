@@ -1,0 +1,195 @@
+"""The command line. Each command imports what it needs when it runs, so that --help answers at once."""
+
+import contextlib
+import signal
+import sys
+from collections.abc import Iterator
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated, NoReturn
+
+import typer
+
+import jaxdsa
+from jaxdsa.errors import ConfigError
+from jaxdsa.experiments.interrupts import Interrupted
+
+if TYPE_CHECKING:
+    from jaxdsa.store import Results
+
+app = typer.Typer(
+    no_args_is_help=True, add_completion=False, rich_markup_mode=None, pretty_exceptions_enable=False
+)
+
+Directory = Annotated[Path, typer.Argument(metavar="DIR", help="A run directory.")]
+AllowImport = Annotated[
+    list[str] | None,
+    typer.Option(metavar="MODULE", help="Import this module of yours, which DIR names. Repeatable."),
+]
+Distributed = Annotated[
+    bool, typer.Option("--distributed", help="Share the work among the tasks of a cluster job.")
+]
+Coordinator = Annotated[
+    str | None, typer.Option(metavar="HOST:PORT", help="Where process 0 of several listens.")
+]
+NProcesses = Annotated[int | None, typer.Option(min=1, help="How many processes share the work.")]
+ProcessId = Annotated[int | None, typer.Option(min=0, help="The number of this process, from 0.")]
+
+
+@app.callback(invoke_without_command=True)
+def options(version: Annotated[bool, typer.Option("--version", help="Print the version.")] = False) -> None:
+    """Train and compare multi-agent methods for dynamic spectrum access. Start with: jaxdsa run"""
+    if version:
+        print(f"jaxdsa {jaxdsa.__version__}")
+        raise typer.Exit
+
+
+@app.command()
+def run(
+    arguments: Annotated[list[str] | None, typer.Argument(metavar="[CONFIG] [key=value ...]")] = None,
+    out: Annotated[
+        Path | None, typer.Option(metavar="DIR", help="By default under runs/, named after the plan.")
+    ] = None,
+    dry_run: Annotated[
+        bool, typer.Option("--dry-run", help="Print the plan and its memory, and stop.")
+    ] = False,
+    distributed: Distributed = False,
+    coordinator: Coordinator = None,
+    n_processes: NProcesses = None,
+    process_id: ProcessId = None,
+) -> None:
+    """Run an experiment, or continue it.
+
+    \b
+    jaxdsa run
+    jaxdsa run method=greedy,mappo,qdn n_seeds=32 env.p_on=0.1,0.3
+    jaxdsa run my.yaml seeds=42,123 --out runs/a
+
+    CONFIG is a YAML file or a bundled config. Commas sweep. `jaxdsa list` shows the names and keys.
+    """
+    with _exit_status():
+        _join_hosts(distributed, coordinator, n_processes, process_id)
+        from jaxdsa.experiments import api
+
+        if dry_run:
+            api.dry_run(*arguments or (), out=out)
+        else:
+            _require_no_failure(api.run(*arguments or (), out=out))
+
+
+@app.command()
+def resume(
+    directory: Directory,
+    allow_import: AllowImport = None,
+    distributed: Distributed = False,
+    coordinator: Coordinator = None,
+    n_processes: NProcesses = None,
+    process_id: ProcessId = None,
+) -> None:
+    """Continue an experiment where it stopped."""
+    with _exit_status():
+        _join_hosts(distributed, coordinator, n_processes, process_id)
+        from jaxdsa.experiments import api
+
+        _require_no_failure(api.resume(directory, allow_import or ()))
+
+
+@app.command()
+def report(
+    directories: Annotated[
+        list[Path], typer.Argument(metavar="DIR...", help="Run directories, to be merged.")
+    ],
+    metric: Annotated[
+        str | None, typer.Option(metavar="M", help="Lead with this, such as train_throughput.")
+    ] = None,
+    against: Annotated[
+        str | None, typer.Option(metavar="LABEL", help="Test each method against this one.")
+    ] = None,
+    threshold: Annotated[
+        float | None, typer.Option(help="Show the share of seeds that reach this score.")
+    ] = None,
+    tensorboard: Annotated[bool, typer.Option("--tensorboard", help="Write TensorBoard logs too.")] = False,
+    out: Annotated[Path | None, typer.Option(metavar="DIR2", help="By default the first DIR.")] = None,
+) -> None:
+    """Write report.html, with tables and figures for a paper."""
+    with _exit_status():
+        from jaxdsa.experiments import reading
+
+        reading.report(directories, out or directories[0], metric, against, threshold, tensorboard)
+
+
+@app.command()
+def evaluate(
+    directory: Directory,
+    out: Annotated[Path, typer.Option(metavar="DIR2", help="A new folder for the scores.")],
+    arguments: Annotated[list[str] | None, typer.Argument(metavar="[env.key=value ...]")] = None,
+    allow_import: AllowImport = None,
+) -> None:
+    """Score saved policies under other conditions.
+
+    \b
+    jaxdsa evaluate runs/a env.p_on=0.1,0.5 --out runs/a-shifted
+    """
+    with _exit_status():
+        from jaxdsa.experiments import evaluation
+
+        evaluation.evaluate(directory, arguments or (), out, allow_import or ())
+
+
+@app.command("list")
+def list_(
+    name: Annotated[str | None, typer.Argument(metavar="[methods | envs | configs | keys | NAME]")] = None,
+    markdown: Annotated[
+        bool, typer.Option("--markdown", help="As Markdown; without NAME, every setting.")
+    ] = False,
+) -> None:
+    """Show what is built in, or the settings of one method or task."""
+    with _exit_status():
+        from jaxdsa.experiments import catalogue
+
+        catalogue.show(name, markdown)
+
+
+def _join_hosts(
+    distributed: bool, coordinator: str | None, n_processes: int | None, process_id: int | None
+) -> None:
+    if distributed or (coordinator, n_processes, process_id) != (None, None, None):
+        from jaxdsa.experiments import hosts
+
+        hosts.join(coordinator, n_processes, process_id)
+
+
+def _require_no_failure(results: "Results") -> None:
+    if failed := (results.runs["status"] == "failed").sum():
+        _exit(1, f"{failed:,} of {len(results.runs):,} runs failed. The same command tries them again.")
+
+
+@contextlib.contextmanager
+def _exit_status() -> Iterator[None]:
+    try:
+        yield
+    except ConfigError as error:
+        _exit(2, f"Error: {error}")
+    except Interrupted as stop:
+        _exit(128 + stop.signal_number, str(stop))
+    except KeyboardInterrupt:
+        _exit(128 + signal.SIGINT, "Stopped.")
+    except BrokenPipeError:
+        raise  # as in `jaxdsa list | head`; Typer ends quietly
+    except OSError as error:
+        _exit(1, f"Error: {error}")
+
+
+def _exit(status: int, message: str) -> NoReturn:
+    # A message may quote a stranger's file, and control characters would act on the terminal.
+    print("".join(c if c.isprintable() or c == "\n" else ascii(c)[1:-1] for c in message), file=sys.stderr)
+    raise typer.Exit(status)
+
+
+def main() -> None:
+    def terminate(number: int, _frame: object) -> None:
+        raise Interrupted(number, "Stopped.")
+
+    signal.signal(signal.SIGTERM, terminate)
+    # A console that lacks a character such as ± should not end a run.
+    sys.stdout.reconfigure(errors="replace", line_buffering=True)  # type: ignore[union-attr]
+    app(prog_name="jaxdsa")

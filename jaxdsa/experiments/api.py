@@ -1,0 +1,63 @@
+"""`run` and `resume`, as the command line and Python call them."""
+
+import os
+from collections.abc import Collection, Sequence
+from pathlib import Path
+
+from jaxdsa.errors import ConfigError
+from jaxdsa.experiments import hosts
+from jaxdsa.experiments.config import read_config
+from jaxdsa.experiments.console import plain_console
+from jaxdsa.experiments.execution import Execution, preview
+from jaxdsa.experiments.plan import Plan, make_plan
+from jaxdsa.experiments.user_modules import UserModules, modules_of
+from jaxdsa.store import Results
+from jaxdsa.store.meta import read_meta
+from jaxdsa.training import devices
+
+PathLike = str | os.PathLike[str]
+
+
+def run(*arguments: PathLike, out: PathLike | None = None, quiet: bool = False) -> Results:
+    """Run or continue an experiment. The arguments are those of `jaxdsa run`: [CONFIG] [key=value ...].
+
+    Bad input raises ConfigError before anything compiles. Runs that fail get the status "failed".
+    """
+    return _execute(*_plan(arguments, out), quiet)
+
+
+def dry_run(*arguments: PathLike, out: PathLike | None = None) -> None:
+    """Print what `run` would do. Nothing is compiled or written."""
+    preview(*_plan(arguments, out), plain_console())
+
+
+def resume(directory: PathLike, allow_import: Collection[str] = (), quiet: bool = False) -> Results:
+    """Continue the experiment that `directory` describes. It may name only the modules in `allow_import`."""
+    directory = Path(directory).expanduser()
+    meta = read_meta(directory)
+    if meta.evaluates:
+        raise ConfigError(
+            f"{directory} comes from `jaxdsa evaluate`, which trains nothing. Repeat that command."
+        )
+    set_up()
+    modules = modules_of(directory, meta, allow_import)
+    plan = make_plan(read_config([directory / "config.yaml"]), modules)
+    return _execute(plan, directory, quiet)
+
+
+def set_up() -> None:
+    devices.setup()
+    if advice := devices.unused_accelerator():
+        plain_console(stderr=True).print(advice, soft_wrap=True)
+
+
+def _plan(arguments: Sequence[PathLike], out: PathLike | None) -> tuple[Plan, Path]:
+    config = read_config(arguments)
+    set_up()
+    folders = [config.path.absolute().parent] if config.path else []
+    plan = make_plan(config, UserModules([*folders, Path.cwd()]))
+    return plan, plan.default_directory if out is None else Path(out).expanduser()
+
+
+def _execute(plan: Plan, directory: Path, quiet: bool) -> Results:
+    return Execution(plan, directory, plain_console(quiet or hosts.index() > 0)).run()

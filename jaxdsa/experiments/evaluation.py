@@ -1,0 +1,170 @@
+"""`jaxdsa evaluate`: saved policies, scored under other conditions."""
+
+import itertools
+from collections.abc import Collection, Iterator, Sequence
+from pathlib import Path
+from typing import Any
+
+import jax
+import numpy as np
+import pandas as pd
+
+from jaxdsa.errors import ConfigError, unknown
+from jaxdsa.experiments import batches, folder, reading
+from jaxdsa.experiments.api import set_up
+from jaxdsa.experiments.config import MAX_RUNS, MAX_SETTINGS, OPTIONS
+from jaxdsa.experiments.console import plain_console
+from jaxdsa.experiments.parsing import parse_overrides
+from jaxdsa.experiments.plan import Setting, cell, facts_for_reports, setting_id
+from jaxdsa.experiments.schedule import Run, by_shape
+from jaxdsa.experiments.user_modules import UserModules, modules_of
+from jaxdsa.experiments.variants import blaming, build_env, build_method, under
+from jaxdsa.settings import parse
+from jaxdsa.store import Results, checkpoints
+from jaxdsa.store.meta import Meta, SettingRecord, read_meta, run_id
+from jaxdsa.store.outcomes import Outcomes, read_outcomes
+from jaxdsa.store.results import merge_batches
+from jaxdsa.training.engine import evaluate_policies
+from jaxdsa.training.job import Job, policy_template
+
+_RUNS_AT_ONCE = 64
+
+
+def evaluate(
+    directory: Path,
+    arguments: Sequence[str],
+    out: Path,
+    allow_import: Collection[str] = (),
+    quiet: bool = False,
+) -> Results:
+    source = read_meta(directory)
+    if source.evaluates:
+        raise ConfigError(f"{directory} holds no policies. Evaluate the folder that trained them.")
+    trained = read_outcomes(directory).finished.set_index("run")
+    if trained.empty:
+        raise ConfigError(f"{directory} has no finished run yet. Continue it with `jaxdsa resume`.")
+    changes = parse_overrides(arguments)
+    set_up()
+    modules = modules_of(directory, source, allow_import)
+    settings, origins = _settings(source, changes, modules)
+    meta = folder.new_meta(
+        evaluates=str(directory),
+        config={"evaluation_of": str(directory), **changes, "trained_with": source.config},
+        swept=_swept(source, changes),
+        seeds=source.seeds,
+        settings={setting.id: setting.record for setting in settings},
+    )
+    folder.continued_meta(out, meta)
+    parts = [
+        part for group in by_shape(settings) for part in _score(group, origins, source, trained, directory)
+    ]
+    with folder.locked(out):
+        folder.continued_meta(out, meta)
+        folder.write_plan(out, meta)
+        Outcomes.merge(parts).write(out)
+        results = merge_batches(out, meta)
+        reading.write_summary(results)
+        reading.present(results, plain_console(quiet))
+    return results
+
+
+def _settings(
+    source: Meta, changes: dict[str, list[Any]], modules: UserModules
+) -> tuple[list[Setting], dict[str, str]]:
+    """Each trained setting under each combination of the changes, and the setting that each came from."""
+    for name in changes:
+        if not name.startswith("env.") and name != "eval_episodes":
+            raise ConfigError(
+                f"evaluate trains nothing, so it takes env.* and eval_episodes only, not {name}."
+            )
+    count = len(source.settings) * np.prod([len(values) for values in changes.values()], dtype=object)
+    if count > MAX_SETTINGS or count * len(source.seeds) > MAX_RUNS:
+        raise ConfigError(f"That is over the limit of {MAX_SETTINGS:,} settings and {MAX_RUNS:,} runs.")
+
+    settings, origins = {}, {}
+    combinations = [
+        dict(zip(changes, values, strict=True)) for values in itertools.product(*changes.values())
+    ]
+    for (origin, record), chosen in itertools.product(source.settings.items(), combinations):
+        with blaming(record.cells.method_label):
+            setting = _changed(origin, record, chosen, _swept(source, changes), modules)
+        settings[setting.id], origins[setting.id] = setting, origin
+    known = {name.lower() for setting in settings.values() for name in setting.record.env}
+    for name in under("env", changes).keys() - known:
+        raise unknown("setting of the task", name, known)
+    for name, values in changes.items():
+        if len(values) > 1 and len({getattr(s.record.cells, name) for s in settings.values()} - {None}) < len(
+            [value for value in values if value is not None]
+        ):
+            raise ConfigError(f"{name} has a repeated value. Give each value once.")
+    return list(settings.values()), origins
+
+
+def _swept(source: Meta, changes: dict[str, Any]) -> list[str]:
+    """Where training swept a key that is now changed, the value in training gets a column of its own."""
+    return sorted({*source.swept, *changes, *(f"trained.{name}" for name in changes if name in source.swept)})
+
+
+def _changed(
+    origin: str, record: SettingRecord, chosen: dict[str, Any], swept: list[str], modules: UserModules
+) -> Setting:
+    cells = record.cells.model_dump()
+    old_env = build_env(cells["env"], record.env, modules)
+    env = build_env(
+        cells["env"], {k.lower(): v for k, v in record.env.items()} | under("env", chosen), modules
+    )
+    method = build_method(cells["method"], env.instance, "tuned", record.method, modules)
+    for module, code in (old_env.sources | method.sources).items():
+        if record.sources.get(module) != code:
+            raise ConfigError(f"The code of {module} has changed since training. Restore it, or train again.")
+    episodes = parse(
+        "eval_episodes", OPTIONS["eval_episodes"], chosen.get("eval_episodes", record.eval_episodes)
+    )
+    job = Job(env.instance, method.instance, cells["steps"], episodes)
+    _check_shapes(Job(old_env.instance, method.instance, cells["steps"], episodes), job, chosen)
+
+    resolved = {f"env.{name.lower()}": value for name, value in env.values.items()} | {
+        "eval_episodes": episodes
+    }
+    cells |= {name: cells[name.removeprefix("trained.")] for name in swept if name.startswith("trained.")}
+    cells |= {name: cell(resolved.get(name)) for name in chosen}
+    update = {"cells": cells, "env": env.values, "sources": env.sources | method.sources, "layout": None}
+    changed = SettingRecord(**record.model_dump() | update | facts_for_reports(job))
+    return Setting(setting_id(origin, env.values, env.sources, episodes), job, changed)
+
+
+def _check_shapes(trained: Job, changed: Job, chosen: dict[str, Any]) -> None:
+    have, need = (batches.by_path(policy_template(job)) for job in (trained, changed))
+    for name in have | need:
+        shapes = [getattr(arrays.get(name), "shape", None) for arrays in (have, need)]
+        if shapes[0] != shapes[1]:
+            change = " ".join(f"{key}={value}" for key, value in chosen.items())
+            raise ConfigError(
+                f"The saved policy does not fit {change}: its {name} has the shape {shapes[0]}, and that task "
+                f"needs {shapes[1]}. Change only what keeps the numbers of agents, actions and inputs."
+            )
+
+
+def _score(
+    settings: list[Setting], origins: dict[str, str], source: Meta, trained: pd.DataFrame, directory: Path
+) -> Iterator[Outcomes]:
+    """Evaluate the settings of one shape, a saved batch at a time."""
+    runs = [Run(setting, seed) for setting in settings for seed in source.seeds]
+    saved = trained.reindex([run_id(origins[run.setting.id], run.seed) for run in runs]).assign(new=runs)
+    template = policy_template(settings[0].job)
+    for batch, members in saved.groupby("batch"):
+        try:
+            arrays = checkpoints.load_policies(directory, str(batch))
+        except checkpoints.DamagedCheckpoint as error:
+            raise ConfigError(f"{error}. Restore it from a copy, or train again into a new folder.") from None
+        for start in range(0, len(members), _RUNS_AT_ONCE):
+            part = members[start : start + _RUNS_AT_ONCE]
+            runs, rows = list(part["new"]), part["row"].to_numpy(int)
+            leaves = [arrays[name][rows] for name in batches.by_path(template)]
+            policies = jax.tree.unflatten(jax.tree.structure(template), leaves)
+            scores, episode = evaluate_policies(
+                [run.setting.job for run in runs], [run.seed for run in runs], policies
+            )
+            status = np.where(np.isfinite(scores["return"]), part["status"], "diverged")
+            table = batches.score_table(runs, status, eval=scores)
+            yield Outcomes(table, episodes=batches.episodes(runs, episode, source.seeds[0]))

@@ -1,0 +1,142 @@
+"""A plan carried out in a run directory, by one host or by several."""
+
+import contextlib
+import dataclasses
+import shlex
+from collections import Counter
+from pathlib import Path
+from typing import Any
+
+import jax
+from rich.console import Console
+
+from jaxdsa.errors import ConfigError
+from jaxdsa.experiments import folder, hosts
+from jaxdsa.experiments.interrupts import Interrupted, deferred_signals
+from jaxdsa.experiments.overview import describe_plan, describe_totals
+from jaxdsa.experiments.plan import Plan
+from jaxdsa.experiments.progress import Bar
+from jaxdsa.experiments.schedule import Layouts, choose_layouts, schedule, share
+from jaxdsa.experiments.worker import SaveError, Worker
+from jaxdsa.store import Results, checkpoints
+from jaxdsa.store.meta import TOTALS, Meta, run_id
+from jaxdsa.store.outcomes import read_outcomes
+from jaxdsa.store.results import merge_batches
+
+
+@dataclasses.dataclass
+class Survey:
+    """Where a plan stands in a directory, and the meta.json that the directory is to get."""
+
+    meta: Meta
+    finished: set[str]
+    layouts: Layouts
+
+
+def survey(plan: Plan, directory: Path, known_layouts: Layouts | None = None) -> Survey:
+    """Changes nothing. Raises ConfigError if the directory holds other results or a run cannot fit."""
+    meta = folder.new_meta(
+        module_folder=plan.module_folder and str(plan.module_folder),
+        config=plan.config,
+        swept=plan.swept,
+        seeds=plan.seeds,
+        settings={setting.id: setting.record for setting in plan.settings},
+    )
+    finished: set[str] = set()
+    kept = dict(known_layouts or {})
+    if old := folder.continued_meta(directory, meta):
+        outcomes = read_outcomes(directory)
+        finished, tried = set(outcomes.finished["run"]), set(outcomes.scores["run"])
+        meta = meta.model_copy(update={name: getattr(old, name) for name in TOTALS})
+        for key, record in old.settings.items():
+            meta.settings[key].layout = record.layout
+            # A width chosen for four seeds must not bind the thousand added once those are done.
+            if record.layout and any(run_id(key, seed) not in tried for seed in old.seeds):
+                kept[key] = record.layout
+    layouts = choose_layouts(plan, finished, kept, hosts.count())
+    for key, layout in layouts.items():
+        meta.settings[key].layout = layout
+    return Survey(meta, finished, layouts)
+
+
+def preview(plan: Plan, directory: Path, console: Console) -> None:
+    found = survey(plan, directory)
+    groups = schedule(plan, found.finished, found.layouts)
+    console.print(describe_plan(plan, groups, directory, with_memory=True), soft_wrap=True)
+
+
+class Execution:
+    """Every host trains its own blocks. The first also holds the lock and writes the tables and the report."""
+
+    def __init__(self, plan: Plan, directory: Path, console: Console) -> None:
+        self.plan, self.directory, self.console = plan, directory, console
+
+    def run(self) -> Results:
+        if len(set(map(str, hosts.on_each(lambda: [self.plan.digest, jax.local_device_count()])))) > 1:
+            raise ConfigError("The hosts differ. Give each the same command, modules and number of devices.")
+        with contextlib.ExitStack() as held, deferred_signals() as self.stop:
+            finished, layouts = hosts.on_first(lambda: self._open(held))
+            groups = schedule(self.plan, set(finished), layouts)
+            self.console.print(
+                describe_plan(self.plan, groups, self.directory, with_memory=False), soft_wrap=True
+            )
+            try:
+                reports = hosts.on_each(lambda: self._work(share(groups, hosts.index(), hosts.count())))
+                signal_number = max(number for _, number in reports)
+                hosts.on_first(lambda: self._close([totals for totals, _ in reports], bool(signal_number)))
+            except OSError as error:
+                raise SaveError(
+                    f"Cannot write to {self.directory}: {error}\nEvery run that was saved is intact. Make room, "
+                    f"then continue with:\n  {self.resume_command}"
+                ) from error
+        if signal_number := signal_number or self.stop.signal_number:
+            raise Interrupted(signal_number, f"Stopped, and saved. Continue with:\n  {self.resume_command}")
+        from jaxdsa.experiments import reading
+
+        return self.results if hosts.index() == 0 else reading.load(self.directory)
+
+    @property
+    def resume_command(self) -> str:
+        modules = dict.fromkeys(module for setting in self.plan.settings for module in setting.record.sources)
+        allowed = [word for module in modules for word in ("--allow-import", module)]
+        return shlex.join(["jaxdsa", "resume", str(self.directory), *allowed])
+
+    def _open(self, held: contextlib.ExitStack) -> tuple[list[str], Layouts]:
+        # A refusal must leave no trace, so the survey comes before the lock, and again once that is held.
+        first = survey(self.plan, self.directory)
+        held.enter_context(folder.locked(self.directory))
+        found = survey(self.plan, self.directory, first.layouts)
+        groups = schedule(self.plan, found.finished, found.layouts)
+        checkpoints.drop_leftovers(self.directory, [block.id for group in groups for block in group.blocks])
+        self.meta = found.meta
+        folder.write_plan(self.directory, self.meta)
+        merge_batches(self.directory, self.meta)
+        return list(found.finished), found.layouts
+
+    def _work(self, groups: list) -> tuple[dict[str, float], int]:
+        with Bar(self.console.quiet) as bar:
+            worker = Worker(self.directory, self.plan, self.stop, bar, self._publish)
+            worker.run(groups)
+        return worker.totals, self.stop.signal_number
+
+    def _publish(self, totals: dict[str, float]) -> Any:
+        if hosts.index() == 0:
+            meta = self.meta.model_copy(
+                update={name: getattr(self.meta, name) + totals[name] for name in TOTALS}
+            )
+            meta.write(self.directory)
+            self.results = merge_batches(self.directory, meta)
+
+    def _close(self, totals_by_host: list[dict[str, float]], interrupted: bool) -> None:
+        # Imported late: SciPy and Matplotlib would delay the first step by seconds.
+        from jaxdsa.experiments import reading
+
+        totals: dict[str, float] = Counter()
+        for each in totals_by_host:
+            totals.update(each)
+        self._publish(totals)
+        reading.write_summary(self.results)
+        if totals["steps"]:
+            self.console.print(describe_totals(totals), soft_wrap=True)
+        if not interrupted:
+            reading.present(self.results, self.console)

@@ -1,0 +1,100 @@
+"""Taking hold of an output folder without ever overwriting other results."""
+
+import contextlib
+import importlib.metadata
+import platform
+from collections.abc import Iterator
+from pathlib import Path
+from typing import Any
+
+import filelock
+import jax
+
+import jaxdsa
+from jaxdsa.errors import ConfigError
+from jaxdsa.experiments.plan import identity
+from jaxdsa.experiments.resolved import yaml_bytes
+from jaxdsa.store import write_atomic
+from jaxdsa.store.meta import Meta, SettingRecord, read_meta
+
+_PACKAGES = ("jax", "jaxlib", "flax", "optax", "orbax-checkpoint", "numpy")
+_ELSEWHERE = "Nothing was changed. Choose another folder with --out."
+
+
+def new_meta(**plan: Any) -> Meta:
+    versions = {"jaxdsa": jaxdsa.__version__, "python": platform.python_version()}
+    versions |= {package: importlib.metadata.version(package) for package in _PACKAGES}
+    return Meta(versions=versions, devices=[device.device_kind for device in jax.devices()], **plan)
+
+
+def continued_meta(directory: Path, planned: Meta) -> Meta | None:
+    """What `directory` holds, if anything. It is refused unless all its runs are in `planned` too."""
+    if directory.exists() and not directory.is_dir():
+        raise ConfigError(f"{directory} is a file. {_ELSEWHERE}")
+    if not (directory / "meta.json").exists():
+        for path in sorted(directory.glob("[!.]*")):
+            # A start that was killed between its first two files left this plan's config.yaml.
+            if path.name != "config.yaml" or path.read_bytes() != yaml_bytes(planned.config):
+                raise ConfigError(f"{directory} holds other files, such as {path.name!r}. {_ELSEWHERE}")
+        return None
+
+    old = read_meta(directory)
+    if old.evaluates and not planned.evaluates:
+        raise ConfigError(f"{directory} holds the results of `jaxdsa evaluate`. {_ELSEWHERE}")
+    for key, record in old.settings.items():
+        if key not in planned.settings:
+            raise ConfigError(
+                f"{directory} holds other results: {_difference(record, planned)}. {_ELSEWHERE}"
+            )
+    if dropped := sorted(set(old.seeds) - set(planned.seeds)):
+        raise ConfigError(
+            f"{directory} holds other results: its seed {dropped[0]} is not among the seeds planned. {_ELSEWHERE}"
+        )
+    return old
+
+
+def _difference(record: SettingRecord, planned: Meta) -> str:
+    """The first key in which `record` differs from the planned setting that is most like it."""
+    old = identity(record)
+
+    def differences(new: dict[str, Any]) -> list[tuple[str, Any]]:
+        return [(key, new.get(key)) for key in old | new if old.get(key) != new.get(key)]
+
+    def distance(found: list[tuple[str, Any]]) -> tuple[int, int]:
+        return sum(key in ("env", "method") for key, _ in found), len(found)
+
+    nearest = min((differences(identity(other)) for other in planned.settings.values()), key=distance)
+    runs = f"its runs of {record.cells.method_label!r}"
+    if not nearest:
+        return f"{runs} on {record.cells.env_label!r} are not in this plan"
+    key, value = nearest[0]
+    if key.startswith("the code of"):
+        return f"{key} has changed since {runs}"
+    return f"{runs} have {key}={old.get(key)!r}, where this plan has {value!r}"
+
+
+@contextlib.contextmanager
+def locked(directory: Path) -> Iterator[None]:
+    """The operating system releases this lock when its process dies, so a crash blocks nothing."""
+    lock = filelock.FileLock(directory / ".lock", blocking=False)
+    try:
+        directory.mkdir(parents=True, exist_ok=True)
+        lock.acquire()
+    except filelock.Timeout:
+        raise ConfigError(
+            f"{directory} is in use by another process. Wait for it, or use another --out."
+        ) from None
+    except OSError as error:
+        raise ConfigError(
+            f"Cannot write to {directory}: {error.strerror}. Choose another folder with --out."
+        ) from None
+    try:
+        yield
+    finally:
+        lock.release()
+
+
+def write_plan(directory: Path, meta: Meta) -> None:
+    # In this order, a folder that has a meta.json can always be resumed.
+    write_atomic(directory / "config.yaml", yaml_bytes(meta.config))
+    meta.write(directory)

@@ -1,0 +1,182 @@
+"""A config, checked and resolved into the settings to run."""
+
+import dataclasses
+import difflib
+import hashlib
+import json
+import re
+from pathlib import Path
+from typing import Any
+
+from jaxdsa.errors import ConfigError, unknown
+from jaxdsa.experiments.config import TOP_LEVEL, Config, Key
+from jaxdsa.experiments.resolved import resolved_config
+from jaxdsa.experiments.user_modules import UserModules
+from jaxdsa.experiments.variants import Variant, blaming, env_variants, method_variants, under
+from jaxdsa.methods import preset_used
+from jaxdsa.store.meta import Cells, SettingRecord
+from jaxdsa.training.job import Job
+
+
+@dataclasses.dataclass
+class Setting:
+    """The runs that differ only in their seed."""
+
+    id: str
+    job: Job
+    record: SettingRecord
+
+
+@dataclasses.dataclass
+class Plan:
+    name: str
+    settings: list[Setting]
+    seeds: list[int]
+    swept: list[str]
+    config: dict[str, Any]
+    checkpoint_seconds: float | None
+    module_folder: Path | None
+
+    @property
+    def digest(self) -> str:
+        return digest([[setting.id for setting in self.settings], self.seeds])
+
+    @property
+    def default_directory(self) -> Path:
+        return Path(
+            "runs", f"{re.sub(r'[^a-z0-9_]+', '-', self.name.lower())[:48].strip('-')}-{self.digest[:8]}"
+        )
+
+
+def digest(content: Any) -> str:
+    return hashlib.sha256(json.dumps(content, sort_keys=True).encode()).hexdigest()[:16]
+
+
+def identity(record: SettingRecord) -> dict[str, Any]:
+    """All that, with a seed, decides a run's result. Labels and the name of the preset do not."""
+    groups = {"env": record.env, "method": record.method, "pbt": record.pbt or {}}
+    return {
+        "env": record.cells.env,
+        "method": record.cells.method,
+        **{f"{group}.{name}": value for group, values in groups.items() for name, value in values.items()},
+        "steps": record.cells.steps,
+        "eval_episodes": record.eval_episodes,
+        **{f"the code of {module}": code for module, code in record.sources.items()},
+    }
+
+
+def setting_id(*facts: Any) -> str:
+    # The letter keeps a spreadsheet from reading an id such as 12e34 as a number.
+    return f"s{digest(facts)}"
+
+
+def make_plan(config: Config, modules: UserModules) -> Plan:
+    envs = [variant for entry in config.envs for variant in env_variants(config, entry, modules)]
+    pairs = [
+        (env, method)
+        for env in envs
+        for entry in config.methods
+        for method in method_variants(config, entry, env, modules)
+    ]
+    _refuse_idle_keys(config, pairs)
+    swept = sorted({name for pair in pairs for variant in pair for name in variant.swept})
+
+    settings: dict[str, Setting] = {}
+    for env, method in pairs:
+        job, record = _job_and_record(env, method, swept)
+        key = setting_id(identity(record))
+        if key in settings and settings[key].record.cells != record.cells:
+            # Equal settings under another label keep a row of their own.
+            key = setting_id(key, env.entry.label, method.entry.label, record.cells.preset)
+        settings.setdefault(key, Setting(key, job, record))
+
+    labels = [entry.label for entry in (*config.envs, *config.methods)]
+    return Plan(
+        name=config.path.stem if config.path else "-".join(labels),
+        settings=list(settings.values()),
+        seeds=config.seeds,
+        swept=swept,
+        config=resolved_config(config, pairs),
+        checkpoint_seconds=config.checkpoint_seconds,
+        module_folder=modules.folders[0] if modules.hashes else None,
+    )
+
+
+def _job_and_record(env: Variant, method: Variant, swept: list[str]) -> tuple[Job, SettingRecord]:
+    resolved = env.resolved | method.resolved
+    job = Job(env.built.instance, method.built.instance, resolved["steps"], resolved["eval_episodes"])
+    with blaming(method.entry.label):
+        job.check()
+    cells = {name: cell(resolved.get(name)) for name in swept} | {
+        "env": env.entry.name,
+        "method": method.entry.name,
+        "env_label": env.entry.label,
+        "method_label": method.entry.label,
+        "preset": preset_used(method.entry.name, job.env, resolved["preset"]),
+        "steps": job.steps,
+        "steps_taken": job.steps_taken,
+    }
+    return job, SettingRecord(
+        cells=Cells(**cells),
+        env=env.built.values,
+        method=method.built.values,
+        pbt=under("pbt", resolved) or None,
+        sources=env.built.sources | method.built.sources,
+        **facts_for_reports(job),
+    )
+
+
+def cell(value: Any) -> Any:
+    return json.dumps(value) if isinstance(value, list | dict) else value
+
+
+def facts_for_reports(job: Job) -> dict[str, Any]:
+    return {
+        "eval_episodes": job.eval_episodes,
+        "exact": job.env.exact_values(),
+        "main_metric": job.env.main_metric,
+        "table_metrics": job.env.table_metrics,
+        "units": job.env.units,
+        "lower_is_better": job.env.lower_is_better,
+        "evaluation_mode": job.method.evaluation_mode,
+        "privileges": job.method.privileges,
+    }
+
+
+def _refuse_idle_keys(config: Config, pairs: list[tuple[Variant, Variant]]) -> None:
+    variants = [variant for pair in pairs for variant in pair]
+
+    def refuse_if_idle(key: Key, reached: list[Variant]) -> None:
+        if not key.used and (key.name not in config.overrides or key is config.overrides[key.name]):
+            raise _idle(key.name, reached)
+
+    for key in (*config.overrides.values(), *config.shared.values()):
+        refuse_if_idle(key, variants)
+    for entry in (*config.envs, *config.methods):
+        own = [variant for variant in variants if variant.entry is entry]
+        # The command line may select only some of the variants that the cases were written for.
+        cases = [] if config.has_arguments else [key for _, keys in entry.cases for key in keys.values()]
+        for key in (*entry.keys.values(), *cases):
+            refuse_if_idle(key, own)
+
+    # Otherwise runs.csv would name a preset of which nothing was used.
+    fixed = all(not method.from_preset for _, method in pairs)
+    if fixed and "preset" in config.overrides:
+        raise ConfigError(f"preset can affect no run: {config.path} fixes every setting of its methods.")
+
+
+def _idle(name: str, variants: list[Variant]) -> ConfigError:
+    known = {key for variant in variants for key in variant.resolved}
+    if name in known:
+        return ConfigError(
+            f"{name} can affect no run: it is overridden, or its case never applies. Remove it."
+        )
+    kind, _, short = name.rpartition(".")
+    by_short_name = {key.rpartition(".")[2]: key for key in (*sorted(known), *TOP_LEVEL)}
+    if kind in ("env", "method") and short not in by_short_name:
+        labels = dict.fromkeys(variant.entry.label for variant in variants if variant.entry.kind == kind)
+        error = unknown("setting", short, under(kind, dict.fromkeys(known)))
+        return ConfigError(f"{name} can affect no run of {', '.join(labels):.200}. {error}")
+    if nearest := difflib.get_close_matches(short, by_short_name, n=1):
+        return ConfigError(f"Unknown key {name!r}. Did you mean '{by_short_name[nearest[0]]}'?")
+    return unknown("key", name, [*TOP_LEVEL, "env.*", "method.*"])

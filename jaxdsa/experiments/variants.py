@@ -1,0 +1,154 @@
+"""An entry's sweeps multiplied out, each combination built into a task or a method."""
+
+import contextlib
+import dataclasses
+import itertools
+from collections.abc import Iterator
+from typing import Any
+
+from jaxdsa.envs import ENVS, Env, make_env
+from jaxdsa.errors import ConfigError
+from jaxdsa.experiments.config import OPTIONS, Config, Entry, Keys
+from jaxdsa.experiments.user_modules import UserModules
+from jaxdsa.methods import METHODS, Method, make_method, preset_used
+from jaxdsa.methods.protocol import Recipe
+from jaxdsa.settings import Declaration, declarations, find_class, parse, values
+
+
+@dataclasses.dataclass
+class Built:
+    """A task or method, its settings as plain data, and the hashes of the user's modules that it names."""
+
+    instance: Any
+    values: dict[str, Any]
+    sources: dict[str, str]
+
+
+@dataclasses.dataclass
+class Variant:
+    """`resolved` has every key that the entry decides, by its full name; `swept` names those that vary."""
+
+    entry: Entry
+    built: Built
+    resolved: dict[str, Any]
+    swept: list[str]
+    from_preset: list[str]  # the settings that no key gave
+
+
+def build_env(name: str, given: dict[str, Any], modules: UserModules) -> Built:
+    """The task with those of the `given` settings that it has."""
+    sources = modules.load(name) if ":" in name else {}
+    settings, named = _applicable(find_class("task", name, ENVS, Env), {}, given, modules, sources)
+    env = make_env(name, **settings)
+    return Built(env, values(env) | named, sources)
+
+
+def build_method(name: str, env: Env, preset: str, given: dict[str, Any], modules: UserModules) -> Built:
+    """The method with those of the `given` settings that it has."""
+    sources = modules.load(name) if ":" in name else {}
+    found = find_class("method", name, METHODS, Method)
+    recipe = found if isinstance(found, Recipe) else Recipe(found, "")
+    base = recipe.settings | recipe.presets.get(env.family, {}).get(preset_used(name, env, preset), {})
+    settings, named = _applicable(recipe.cls, base, given, modules, sources)
+    method = make_method(name, env, preset=preset, **settings)
+    return Built(method, values(method) | named, sources)
+
+
+def _applicable(
+    cls: type, base: dict[str, Any], given: dict[str, Any], modules: UserModules, sources: dict[str, str]
+) -> tuple[dict[str, Any], dict[str, str]]:
+    """The given settings that `cls` has with the chosen parts, and those among them that name a module."""
+    named = {}
+
+    def import_parts(declared: dict[str, Declaration]) -> None:
+        for name, value in given.items():
+            if name in declared and declared[name].parts and isinstance(value, str) and ":" in value:
+                sources.update(modules.load(value))
+                named[name] = value
+
+    own, chosen = declarations(cls()), base | given
+    import_parts(own)
+    parts = {
+        name: find_class(name, parse(name, declaration, chosen[name]), declaration.parts, object)()
+        for name, declaration in own.items()
+        if declaration.parts and name in chosen
+    }
+    declared = declarations(cls(**parts))
+    import_parts(declared)
+    # Keys are read in lower case, whatever case a user's class spells them in.
+    given = {name.lower(): value for name, value in given.items()}
+    return {name: given[name.lower()] for name in declared if name.lower() in given}, named
+
+
+def env_variants(config: Config, entry: Entry, modules: UserModules) -> list[Variant]:
+    def resolve(chosen: dict[str, Any]) -> tuple[Built, dict[str, Any]]:
+        built = build_env(entry.name, under("env", chosen), modules)
+        return built, {
+            "steps": _option("steps", chosen, built.instance.default_steps),
+            "eval_episodes": _option("eval_episodes", chosen),
+        }
+
+    return _expand(config, entry, {}, resolve)
+
+
+def method_variants(config: Config, entry: Entry, env: Variant, modules: UserModules) -> list[Variant]:
+    def resolve(chosen: dict[str, Any]) -> tuple[Built, dict[str, Any]]:
+        preset = _option("preset", chosen)
+        built = build_method(entry.name, env.built.instance, preset, under("method", chosen), modules)
+        return built, {"preset": preset}
+
+    return _expand(config, entry, {"env_label": env.entry.label}, resolve)
+
+
+def under(prefix: str, keys: dict[str, Any]) -> dict[str, Any]:
+    """The keys that start with `prefix` and a dot, without them."""
+    return {name[len(prefix) + 1 :]: value for name, value in keys.items() if name.startswith(f"{prefix}.")}
+
+
+def _option(name: str, chosen: dict[str, Any], default: Any = None) -> Any:
+    return parse(name, OPTIONS[name], chosen.get(name, default or OPTIONS[name].default))
+
+
+def _expand(config: Config, entry: Entry, context: dict[str, str], resolve: Any) -> list[Variant]:
+    keys, variants = config.keys_for(entry), []
+    place_of_value: dict[tuple[str, str], int] = {}
+    for places in itertools.product(*(range(len(key.values)) for key in keys.values())):
+        place = dict(zip(keys, places, strict=True))
+        chosen = {name: key.values[place[name]] for name, key in keys.items()}
+        from_cases = _matching_cases(entry, context | chosen, config.overrides)
+        chosen |= {name: key.values[0] for name, key in from_cases.items()}
+        with blaming(entry.label):
+            built, resolved = resolve(chosen)
+        resolved |= {f"{entry.kind}.{name.lower()}": value for name, value in built.values.items()}
+
+        applied = {name: key for name, key in (keys | from_cases).items() if name in resolved}
+        swept = [name for name, key in applied.items() if len(key.values) > 1]
+        for key in applied.values():
+            key.used = True
+        for name in swept:
+            if place_of_value.setdefault((name, repr(resolved[name])), place[name]) != place[name]:
+                raise ConfigError(f"{name} has the value {resolved[name]!r} repeated. Give each value once.")
+        from_preset = [name for name in built.values if f"{entry.kind}.{name.lower()}" not in applied]
+        variants.append(Variant(entry, built, resolved, swept, from_preset))
+    return variants
+
+
+def _matching_cases(entry: Entry, facts: dict[str, Any], overrides: Keys) -> Keys:
+    return {
+        name: key
+        for when, keys in entry.cases
+        if all(facts.get(condition) == value for condition, value in when.items())
+        for name, key in keys.items()
+        if name not in overrides
+    }
+
+
+@contextlib.contextmanager
+def blaming(label: str) -> Iterator[None]:
+    """Say which entry a refusal is about."""
+    try:
+        yield
+    except ConfigError as error:
+        if label in str(error):
+            raise
+        raise ConfigError(f"{label}: {error}") from error.__cause__

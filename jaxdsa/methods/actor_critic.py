@@ -1,0 +1,243 @@
+"""The actor-critic learner: PPO's update, with a replaceable critic and baseline."""
+
+from typing import Any, NamedTuple
+
+import jax
+import jax.numpy as jnp
+from jax import Array
+
+from jaxdsa.envs import Env
+from jaxdsa.errors import ConfigError
+from jaxdsa.methods import losses
+from jaxdsa.methods.learner import Learner, blank_view, during
+from jaxdsa.methods.losses import masked_mean
+from jaxdsa.methods.protocol import Clock, Decision, Trajectory, View
+from jaxdsa.methods.sampling import entropy, log_policy, pick, sample
+from jaxdsa.networks.agents import AgentNetwork
+from jaxdsa.networks.critics import CRITICS, Critic, CriticInputs
+from jaxdsa.settings import part, setting
+
+
+class Pair(NamedTuple):
+    actor: Any
+    critic: Any
+
+
+class ReturnScale(NamedTuple):
+    """The mean and variance of all returns so far. The critic predicts in these units."""
+
+    mean: Array
+    variance: Array
+    rollouts: Array
+
+    @property
+    def deviation(self) -> Array:
+        return jnp.sqrt(jnp.maximum(self.variance, 0.01))
+
+    def including(self, returns: Array, mask: Array) -> "ReturnScale":
+        weight, mean = 1 / (self.rollouts + 1), masked_mean(returns, mask)
+        spread = masked_mean((returns - mean) ** 2, mask) + (1 - weight) * (mean - self.mean) ** 2
+        variance = self.variance + weight * (spread - self.variance)
+        return ReturnScale(self.mean + weight * (mean - self.mean), variance, self.rollouts + 1)
+
+
+class ActorCriticState(NamedTuple):
+    params: Pair
+    optimizers: Pair
+    critic_hidden: Array | None  # only training runs the critic, so its memory lives here
+    scale: ReturnScale
+
+
+class Lesson(NamedTuple):
+    """What the epochs of an update work on, [T, E, ...]. Values and targets are in the critic's units."""
+
+    view: View
+    actions: Array
+    log_probability: Array
+    values: Array
+    targets: Array
+    advantages: Array
+
+
+class ActorCritic(Learner):
+    critic: Critic = part("local", "What estimates values, or module:Class.", CRITICS)
+    baseline: str = setting(
+        "value",
+        "value gives GAE. A Q critic takes counterfactual (exact) or sampled (one draw).",
+        choices=("value", "counterfactual", "sampled"),
+    )
+    critic_lr_ratio: float = setting(1.0, "The critic's learning rate, as a multiple of lr.", low=0)
+    td_lambda: float = setting(0.95, "λ of the critic's targets and of GAE.", low=0, high=1)
+    clip: float = setting(0.2, "PPO's limit on the change of a probability ratio.", above=0)
+    entropy: float = setting(0.01, "Weight of the entropy bonus.", low=0)
+    entropy_decay: float = setting(0.0, "Share of that weight lost, linearly, over the run.", low=0, high=1)
+    epochs: int = setting(4, "Passes over each rollout.", low=1, high=1_000)
+    minibatches: int = setting(1, "Gradient steps in each pass.", low=1, high=10_000)
+    clip_values: bool = setting(True, "Apply `clip` to the critic's change too.")
+    normalize_values: bool = setting(True, "The critic predicts standardised returns.")
+    normalize_advantages: bool = setting(True, "Standardise the advantages of each rollout.")
+
+    @property
+    def evaluation_mode(self) -> str:
+        return "sampled"
+
+    def check(self) -> None:
+        if self.critic.values_actions == (self.baseline == "value"):
+            fitting = "counterfactual or sampled" if self.critic.values_actions else "value"
+            raise ConfigError(f"baseline={self.baseline} does not fit this critic. Use {fitting}.")
+        widths = self.critic.critic_hidden
+        if not all(1 <= width <= 8_192 for width in widths) or not (widths or self.critic.body):
+            raise ConfigError(
+                f"critic_hidden={list(widths)} must list widths of 1 to 8,192, such as [64, 64]."
+            )
+        if self._n_sequences % self.minibatches:
+            whole = "n_envs" if self.network == "gru" else "n_envs × rollout_length"
+            raise ConfigError(f"minibatches={self.minibatches} must divide {whole} = {self._n_sequences}.")
+
+    @property
+    def _n_sequences(self) -> int:
+        """A recurrent network is shuffled by whole sequences, a feed-forward one by steps."""
+        return self.n_envs * (1 if self.network == "gru" else self.rollout_length)
+
+    def agents(self, env: Env) -> AgentNetwork:
+        return super().agents(env).clone(gain=0.01)  # start close to the uniform policy
+
+    def init(self, key: Array, env: Env, steps: int) -> ActorCriticState:
+        actor_key, body_key, head_key = jax.random.split(key, 3)
+        view, agents = blank_view(env), self.agents(env)
+        arguments = self.blank_hidden(env, 1), self.inputs(env, view)
+        (features, _), actor = agents.init_with_output(actor_key, *arguments)
+        inputs = self._critic_inputs(env, view, features, view.last_action, view.last_action)
+        critic = {"head": self.critic.init(head_key, inputs)}
+        if self.critic.body == "own":
+            critic["body"] = agents.init(body_key, *arguments, method="features")
+        return ActorCriticState(
+            Pair(actor, critic),
+            Pair(self.direction.init(actor), self.direction.init(critic)),
+            self.blank_hidden(env, self.n_envs) if self.critic.body == "own" else None,
+            ReturnScale(jnp.float32(0), jnp.float32(1), jnp.float32(0)),
+        )
+
+    def params(self, learner: ActorCriticState) -> Any:
+        return learner.params.actor
+
+    def inherit(self, learner: ActorCriticState, donor: ActorCriticState) -> ActorCriticState:
+        return donor._replace(critic_hidden=learner.critic_hidden)
+
+    def draw(self, key: Array, env: Env) -> Array:
+        return jax.random.uniform(key, (env.n_agents,), jnp.float32)
+
+    def act(
+        self, chance: Array, env: Env, params: Any, memory: Any, view: View, clock: Clock | None
+    ) -> Decision:
+        memory, logits = self.think(env, params, memory, view)
+        log_probabilities = log_policy(logits, view.action_mask)
+        actions = sample(chance, jnp.exp(log_probabilities))
+        return Decision(memory, actions, notes=pick(log_probabilities, actions))
+
+    def forward(self, env: Env, params: Pair, hidden: Pair, view: View) -> tuple[Array, Pair]:
+        """Log-probabilities along sequences of views, and the features of the actor and for the critic."""
+        agents, inputs = self.agents(env), self.inputs(env, view)
+        features, logits = agents.apply(params.actor, hidden.actor, inputs)
+        for_critic: Any = features if self.critic.body == "actor" else None
+        if self.critic.body == "own":
+            for_critic = agents.apply(params.critic["body"], hidden.critic, inputs, method="features")
+        return log_policy(logits, view.action_mask), Pair(features, for_critic)
+
+    def _critic_inputs(self, env: Env, view: View, features: Any, joint: Array, own: Array) -> CriticInputs:
+        one_hots = (jax.nn.one_hot(actions, env.n_actions, dtype=jnp.float32) for actions in (joint, own))
+        return CriticInputs(
+            view.global_state, view.obs if self.reward == "own" else None, features, *one_hots
+        )
+
+    def values(self, env: Env, params: Pair, view: View, features: Pair, joint: Array, own: Array) -> Array:
+        """The critic's output, in its own units."""
+        inputs = self._critic_inputs(env, view, features.critic, joint, own)
+        return self.critic.apply(params.critic["head"], inputs)
+
+    def prepare(
+        self, key: Array, env: Env, state: ActorCriticState, trajectory: Trajectory
+    ) -> tuple[ActorCriticState, Lesson]:
+        """Targets and advantages, which then stay fixed over the epochs."""
+        params, scale, view, actions = state.params, state.scale, trajectory.view, trajectory.actions
+        uniforms = jax.random.uniform(key, (2, *actions.shape), jnp.float32)
+        hidden = Pair(trajectory.first_memory, state.critic_hidden)
+        log_probabilities, features = self.forward(env, params, hidden, view)
+
+        def value_if(own: Array) -> Array:
+            return scale.mean + scale.deviation * self.values(env, params, view, features, actions, own)
+
+        # An episode may have ended in the last S steps, so their successors get one more step of the networks.
+        successors = trajectory.last_successors
+        n_last = len(successors.age)
+        successors = jax.tree.map(lambda leaf: leaf[None], successors)
+        hidden = during(features, -n_last) if self.network == "gru" else Pair(None, None)
+        next_log_probabilities, next_features = self.forward(env, params, hidden, successors)
+        drawn = sample(uniforms[0, -n_last:], jnp.exp(next_log_probabilities))
+        last = (
+            scale.mean
+            + scale.deviation * self.values(env, params, successors, next_features, drawn, drawn)[0]
+        )
+
+        values = value_if(actions)
+        done, terminated = trajectory.done[..., None], trajectory.terminated[..., None]
+        next_values = jnp.concatenate([values[1:], last[-1:]])
+        next_values = next_values.at[-n_last:].set(jnp.where(done[-n_last:], last, next_values[-n_last:]))
+        rewards = jnp.broadcast_to(self.learning_reward(trajectory.reward), values.shape)
+        targets = losses.lambda_returns(rewards, next_values, terminated, done, self.gamma, self.td_lambda)
+
+        if self.baseline == "value":
+            advantages = jnp.broadcast_to(targets - values, actions.shape)
+        elif self.baseline == "counterfactual":
+            advantages = values - losses.counterfactual_baseline(value_if, jnp.exp(log_probabilities))
+        else:
+            advantages = values - value_if(sample(uniforms[1], jnp.exp(log_probabilities)))
+        if self.normalize_advantages:
+            advantages -= masked_mean(advantages, view.alive)
+            advantages /= jnp.sqrt(masked_mean(advantages**2, view.alive)) + 1e-5
+
+        old_values = (values - scale.mean) / scale.deviation
+        new_scale = scale.including(targets, view.alive) if self.normalize_values else scale
+        targets = (targets - new_scale.mean) / new_scale.deviation
+        critic_hidden = None if state.critic_hidden is None else features.critic[-1]
+        lesson = Lesson(view, actions, trajectory.notes, old_values, targets, advantages)
+        return state._replace(scale=new_scale, critic_hidden=critic_hidden), lesson
+
+    def loss(self, params: Pair, env: Env, hidden: Pair, lesson: Lesson, entropy_weight: Array) -> Array:
+        view, actions = lesson.view, lesson.actions
+        log_probabilities, features = self.forward(env, params, hidden, view)
+        ratio = jnp.exp(pick(log_probabilities, actions) - lesson.log_probability)
+        gain = losses.clipped_surrogate(ratio, lesson.advantages, self.clip)
+        gain += entropy_weight * entropy(log_probabilities)
+        values = self.values(env, params, view, features, actions, actions)
+        errors = losses.value_loss(
+            values, lesson.values, lesson.targets, self.clip if self.clip_values else None
+        )
+        # A dead agent has no say, but its critic goes on: the team's return is bootstrapped through it.
+        return jnp.mean(errors) - masked_mean(gain, view.alive)
+
+    def update(
+        self, key: Array, env: Env, learner: ActorCriticState, trajectory: Trajectory, clock: Clock
+    ) -> ActorCriticState:
+        keys = jax.random.split(key, 1 + self.epochs)
+        hidden = Pair(trajectory.first_memory, learner.critic_hidden)
+        learner, lesson = self.prepare(keys[0], env, learner, trajectory)
+        entropy_weight = self.entropy * (1 - self.entropy_decay * clock.step / clock.total)
+        if self.network == "mlp":
+            lesson = jax.tree.map(lambda leaf: leaf.reshape(1, -1, *leaf.shape[2:]), lesson)
+
+        def gradient_step(state: ActorCriticState, rows: Array) -> tuple[ActorCriticState, None]:
+            batch = hidden, lesson
+            if self.minibatches > 1:
+                batch = jax.tree.map(lambda h: h[rows], hidden), jax.tree.map(lambda x: x[:, rows], lesson)
+            params, optimizers = state.params, state.optimizers
+            gradient = jax.grad(self.loss)(params, env, *batch, entropy_weight)
+            actor = self.descend(params.actor, optimizers.actor, gradient.actor, self.lr, clock)
+            critic_lr = self.lr * self.critic_lr_ratio
+            critic = self.descend(params.critic, optimizers.critic, gradient.critic, critic_lr, clock)
+            return state._replace(
+                params=Pair(actor[0], critic[0]), optimizers=Pair(actor[1], critic[1])
+            ), None
+
+        orders = jax.vmap(lambda key: jax.random.permutation(key, self._n_sequences))(keys[1:])
+        return jax.lax.scan(gradient_step, learner, orders.reshape(self.epochs * self.minibatches, -1))[0]

@@ -1,0 +1,63 @@
+"""How a Q-learner turns utilities into a choice."""
+
+from typing import ClassVar
+
+import jax
+import jax.numpy as jnp
+from jax import Array
+
+from jaxdsa.errors import ConfigError
+from jaxdsa.methods.protocol import Clock
+from jaxdsa.methods.sampling import masked
+from jaxdsa.settings import Settings, setting
+
+
+class Exploration(Settings):
+    """A rule whose strength is annealed over environment steps."""
+
+    anneal: float = setting(0.5, "Steps of annealing or, if at most 1, their share of the run.", above=0)
+    anneal_curve: str = setting("linear", "The shape of the annealing.", choices=("linear", "geometric"))
+
+    evaluation_mode: ClassVar[str] = "sampled"
+
+    def annealed(self, start: float, end: float, clock: Clock) -> Array:
+        steps = jnp.where(self.anneal <= 1, self.anneal * clock.total, self.anneal)
+        progress = jnp.minimum(clock.step / steps, 1)
+        if self.anneal_curve == "linear":
+            return start + (end - start) * progress
+        return start * (end / start) ** progress
+
+    def probabilities(self, q: Array, mask: Array, clock: Clock | None) -> Array:
+        """The chance of each action. `clock` is None once the policy is deployed."""
+        raise NotImplementedError
+
+
+class EpsilonGreedy(Exploration):
+    epsilon_start: float = setting(1.0, "Chance of a uniform choice at first.", low=0, high=1)
+    epsilon_end: float = setting(0.05, "That chance after annealing. Evaluation is greedy.", low=0, high=1)
+
+    evaluation_mode: ClassVar[str] = "greedy"
+
+    def check(self) -> None:
+        if self.anneal_curve == "geometric" and 0 in (self.epsilon_start, self.epsilon_end):
+            raise ConfigError("A geometric curve cannot reach 0. Raise epsilon or use anneal_curve=linear.")
+
+    def probabilities(self, q: Array, mask: Array, clock: Clock | None) -> Array:
+        greedy = jax.nn.one_hot(jnp.argmax(masked(q, mask), axis=-1), q.shape[-1], dtype=q.dtype)
+        if clock is None:
+            return greedy
+        epsilon = self.annealed(self.epsilon_start, self.epsilon_end, clock)
+        return (1 - epsilon) * greedy + epsilon * mask / mask.sum(axis=-1, keepdims=True)
+
+
+class Boltzmann(Exploration):
+    temperature_start: float = setting(1.0, "τ of softmax(Q / τ) at first.", above=0)
+    temperature_end: float = setting(0.1, "τ after annealing, and in evaluation.", above=0)
+
+    def probabilities(self, q: Array, mask: Array, clock: Clock | None) -> Array:
+        start, end = self.temperature_start, self.temperature_end
+        temperature = end if clock is None else self.annealed(start, end, clock)
+        return jax.nn.softmax(masked(q / temperature, mask))
+
+
+EXPLORATIONS: dict[str, type[Exploration]] = {"epsilon_greedy": EpsilonGreedy, "boltzmann": Boltzmann}

@@ -1,0 +1,108 @@
+"""The learners' presets for spectrum access.
+
+`paper` follows the DSA paper (Tables 7 to 9), or the method's own paper where that lacks the method. A line
+marked "not stated" is our choice, made once on its merits and never fitted to a published result.
+"""
+
+from typing import Any
+
+Preset = dict[str, Any]
+
+_PAPER: Preset = {
+    "network": "gru",
+    "hidden": 48,
+    "gamma": 0.99,
+    "agent_id": False,  # the paper lists IDs as an ablation
+    "id_scale": 0.13,  # when they are on, that of a one-hot among 60 inputs
+    "rollout_length": 120,  # not stated: an update after each episode
+}
+_PAPER_Q: Preset = {
+    **_PAPER,
+    "lr": 1e-3,
+    "buffer": 20_000,
+    "batch_size": 32,
+    "window": None,  # not stated: whole episodes, as in PyMARL
+    "warmup": 3_840,  # not stated: until there are 32 episodes, as in PyMARL
+    "target_period": 80,  # unit not stated: environment steps
+    "anneal_curve": "geometric",
+    "anneal": 997.0,  # ε falls by 0.997 to 0.05; unit not stated: each environment step
+}
+_PAPER_BOLTZMANN: Preset = {**_PAPER_Q, "anneal": 459.0}  # τ falls by 0.995 to 0.1
+_PAPER_IDQN: Preset = {
+    **_PAPER_Q,
+    "network": "mlp",
+    "hidden": 64,  # not stated: two layers of 64
+    "layers": 2,
+    "window": 1,
+    "rollout_length": 4,  # not stated: 32 transitions every four steps, as in DQN
+    "warmup": 32,
+}
+_PAPER_PPO: Preset = {
+    **_PAPER,
+    "lr": 3e-4,
+    "critic_lr_ratio": 10 / 3,  # 1e-3
+    "epochs": 3,
+    "entropy": 0.02,
+    "max_grad_norm": 0.5,  # stated for COMA only
+}
+_PAPER_COMA: Preset = {**_PAPER_PPO, "critic_hidden": (128, 64)}  # stated for Full-Joint only
+
+# The DSA paper lacks these three. QTRAN and REFIL have their authors' settings, in PyMARL's frame.
+_PYMARL: Preset = {
+    "network": "gru",
+    "hidden": 64,
+    "gamma": 0.99,
+    "last_action": True,
+    "id_scale": 0.13,
+    "optimizer": "rmsprop",
+    "lr": 5e-4,
+    "rollout_length": 120,
+    "buffer": 600_000,  # 5,000 episodes
+    "batch_size": 32,
+    "window": None,
+    "warmup": 3_840,
+    "target_period": 24_000,  # 200 episodes
+    "anneal": 50_000.0,
+}
+_OWN_REFIL: Preset = {**_PYMARL, "mixer_hidden": 128, "anneal": 500_000.0}
+_OWN_QDN: Preset = {
+    **_PYMARL,  # the optimiser, the ε schedule and the unit of buffer and batch are not stated
+    "hidden": 32,
+    "gamma": 0.98,
+    "lr": 5e-3,
+    "target_period": 60_000,  # 500 updates
+    "agent_id": False,  # not stated: as the DSA paper's baselines
+}
+
+_TUNED: Preset = {"network": "mlp", "hidden": 32, "gamma": 0.0, "id_scale": 3.0}
+_TUNED_Q: Preset = {
+    **_TUNED,
+    "lr": 3e-3,
+    "rollout_length": 20,
+    "window": 1,
+    "batch_size": 64,
+    "buffer": 2_000,
+    "warmup": 100,
+    "mixer_hidden": 32,
+    "mixing_units": 8,
+}
+_TUNED_PPO: Preset = {**_TUNED, "lr": 3e-3, "rollout_length": 20, "entropy": 0.003, "reward": "team"}
+
+DSA: dict[str, dict[str, Preset]] = {
+    "idqn": {"paper": _PAPER_IDQN, "tuned": _TUNED_Q},
+    "idrqn": {"paper": _PAPER_Q, "tuned": {**_TUNED_Q, "network": "gru", "window": 8, "batch_size": 8}},
+    "vdn": {"paper": _PAPER_Q, "tuned": _TUNED_Q},
+    "qmix": {"paper": _PAPER_Q, "tuned": _TUNED_Q},
+    "qplex": {"paper": _PAPER_Q, "tuned": _TUNED_Q},
+    "vdn_boltzmann": {"paper": _PAPER_BOLTZMANN, "tuned": _TUNED_Q},
+    "qmix_boltzmann": {"paper": _PAPER_BOLTZMANN, "tuned": _TUNED_Q},
+    "qplex_boltzmann": {"paper": _PAPER_BOLTZMANN, "tuned": _TUNED_Q},
+    "qtran": {"paper": _PYMARL, "tuned": _TUNED_Q},
+    "refil": {"paper": _OWN_REFIL, "tuned": _TUNED_Q},
+    "qdn": {"paper": _OWN_QDN, "tuned": _TUNED_Q},
+    "ippo": {"paper": _PAPER_PPO, "tuned": _TUNED_PPO},
+    "mappo": {"paper": {**_PAPER_PPO, "entropy": 0.03}, "tuned": {**_TUNED_PPO, "critic_hidden": (32,)}},
+    "coma_lite": {"paper": _PAPER_COMA, "tuned": {**_TUNED_PPO, "critic_hidden": (32,)}},
+    "coma_full": {"paper": _PAPER_COMA, "tuned": {**_TUNED_PPO, "critic_hidden": (32,)}},
+    "coma_full_joint": {"paper": _PAPER_COMA, "tuned": {**_TUNED_PPO, "critic_hidden": (32,)}},
+}

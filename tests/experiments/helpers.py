@@ -1,0 +1,30 @@
+"""One tiny experiment, so that the tests share its compilation."""
+
+import textwrap
+from pathlib import Path
+
+from jaxdsa.experiments.config import read_config
+from jaxdsa.experiments.plan import make_plan
+from jaxdsa.experiments.user_modules import UserModules
+
+TINY_TASK = ("env.n_agents=3", "env.n_channels=2", "env.episode_length=10", "steps=480", "eval_episodes=2")
+TINY = (*TINY_TASK, "method=greedy", "method.alpha=0.1,0.5", "seeds=7,1,4")
+
+
+def plan_of(*arguments):
+    return make_plan(read_config(arguments), UserModules([Path.cwd()]))
+
+
+def rows(plan):
+    return [setting.record.cells.model_dump() for setting in plan.settings]
+
+
+def write(name, text):
+    path = Path(name)
+    path.parent.mkdir(parents=True, exist_ok=True)
+    path.write_text(textwrap.dedent(text))
+    return path
+
+
+def snapshot(directory):
+    return {path: path.read_bytes() for path in Path(directory).rglob("*") if path.is_file()}

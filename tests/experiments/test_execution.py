@@ -1,0 +1,166 @@
+import json
+import shutil
+import signal
+from pathlib import Path
+
+import jax
+import numpy as np
+import pandas as pd
+import pytest
+
+import jaxdsa
+from jaxdsa.errors import ConfigError
+from jaxdsa.experiments import api, folder, worker
+from jaxdsa.experiments.interrupts import Interrupted
+from jaxdsa.store import checkpoints
+from jaxdsa.training.engine import Engine
+from tests.experiments.helpers import TINY, TINY_TASK, plan_of, snapshot
+
+SWEEP = (*TINY_TASK, "method=greedy", "method.alpha=0.1,0.5")
+
+
+def runs_csv(directory):
+    return Path(directory, "runs.csv").read_bytes()
+
+
+def after_chunk(monkeypatch, number, action):
+    """With checkpoint_seconds=0 a chunk is one update, and a block of the tiny experiment has four."""
+    advance, calls = Engine.advance, []
+
+    def counting(self, state, count):
+        calls.append(count)
+        if len(calls) == number:
+            action()
+        return advance(self, state, count)
+
+    monkeypatch.setattr(Engine, "advance", counting)
+    return calls
+
+
+def test_a_seed_is_train_with_that_key(reference):
+    job = plan_of(*TINY).settings[1].job
+    alone = jaxdsa.train(jax.random.key(1), job.env, job.method, steps=480, eval_episodes=2)
+    (row,) = reference.runs.query("seed == 1 and `method.alpha` == 0.5").to_dict("records")
+    for prefix, scores in (("train", alone.training), ("eval", alone.evaluation)):
+        assert {name: row[f"{prefix}_{name}"] for name in scores} == pytest.approx(scores, rel=1e-5)
+    curve = reference.curves[reference.curves["run"] == row["run"]]
+    assert list(curve["steps"]) == [120, 240, 360, 480]
+    np.testing.assert_allclose(curve["throughput"], alone.curve["throughput"], rtol=1e-5)
+
+
+def test_the_files_say_what_the_results_say(reference):
+    directory = reference.directory
+    runs = pd.read_csv(directory / "runs.csv")
+    assert " ".join(runs.columns[:13]) == (
+        "run env method env_label method_label preset seed steps steps_taken status version setting method.alpha"
+    )
+    assert list(runs["seed"]) == [7, 1, 4] * 2 and set(runs["status"]) == {"ok"}
+    for results in (reference, jaxdsa.load(directory)):
+        pd.testing.assert_frame_equal(results.runs, runs)
+        pd.testing.assert_frame_equal(results.summary, pd.read_csv(directory / "summary.csv"))
+        assert [episode["actions"].shape for episode in results.episodes.values()] == [(10, 3)] * 2
+    meta = json.loads((directory / "meta.json").read_text())
+    assert meta["compilations"] == 1 and meta["run_seconds"] > 0
+    assert not list(directory.glob("checkpoints/state-*"))
+
+
+def test_its_config_repeats_an_experiment_bit_for_bit(reference):
+    again = jaxdsa.run(reference.directory / "config.yaml", quiet=True)
+    assert again.directory.parent == Path("runs")
+    assert runs_csv(again.directory) == runs_csv(reference.directory)
+
+
+@pytest.mark.parametrize("number", [signal.SIGINT, signal.SIGTERM])
+def test_a_signal_saves_and_a_resume_repeats_no_update(reference, monkeypatch, started, number):
+    calls = after_chunk(monkeypatch, 6, lambda: signal.raise_signal(number))
+    with pytest.raises(Interrupted, match="jaxdsa resume 'my run'") as stop:
+        jaxdsa.run(*TINY, "checkpoint_seconds=0", out="my run", quiet=True)
+    assert stop.value.signal_number == number
+    assert list(pd.read_csv("my run/runs.csv")["status"]) == ["ok"] * 2 + ["pending"] * 4
+
+    api.resume(shutil.move("my run", "moved"), quiet=True)
+    assert (sum(calls), started) == (12, [[7, 1], [4, 7], [1, 4]])
+    assert runs_csv("moved") == runs_csv(reference.directory)
+
+
+def test_a_signal_saves_between_timed_checkpoints_too(monkeypatch):
+    after_chunk(monkeypatch, 1, lambda: signal.raise_signal(signal.SIGTERM))
+    with pytest.raises(Interrupted):
+        jaxdsa.run(*TINY, out="a", quiet=True)
+    assert [path.name for path in Path("a").glob("checkpoints/state-*/*")] == ["1"]
+
+
+def test_a_full_disk_loses_no_finished_run(reference, monkeypatch, started):
+    def no_room(*_):
+        raise OSError(28, "No space left on device")
+
+    with monkeypatch.context() as patch:
+        after_chunk(patch, 6, lambda: patch.setattr(checkpoints, "write_atomic", no_room))
+        with pytest.raises(worker.SaveError, match=r"(?s)No space.*jaxdsa resume a"):
+            jaxdsa.run(*TINY, "checkpoint_seconds=0", out="a", quiet=True)
+    assert list(jaxdsa.load("a").runs["status"]) == ["ok"] * 2 + ["pending"] * 4
+    jaxdsa.run(*TINY, out="a", quiet=True)
+    assert len(started) == 3 and runs_csv("a") == runs_csv(reference.directory)
+
+
+def test_a_failed_block_spares_the_others_and_is_tried_again(reference, monkeypatch, capsys):
+    after_chunk(monkeypatch, 6, lambda: 1 / 0)
+    results = jaxdsa.run(*TINY, "checkpoint_seconds=0", out="a", quiet=True)
+    assert list(results.runs["status"]) == ["ok", "ok", "failed", "failed", "ok", "ok"]
+    assert "ZeroDivisionError" in capsys.readouterr().err
+    api.resume("a", quiet=True)
+    assert runs_csv("a") == runs_csv(reference.directory)
+
+
+def test_seeds_and_values_are_added_without_repeating_a_run(reference, finished, started):
+    jaxdsa.run(*TINY, out=finished, quiet=True)
+    assert started == []
+    more = jaxdsa.run(*SWEEP, "method.epsilon=0.1,0.2", "seeds=1,4,7,9", out=finished, quiet=True)
+    assert sum(map(len, started)) == 16 - 6 and set(more.runs["status"]) == {"ok"}
+    old = reference.runs.set_index("run")
+    pd.testing.assert_frame_equal(more.runs.set_index("run").loc[old.index, old.columns], old)
+    assert len(more.curves) == 16 * 4
+
+
+@pytest.mark.parametrize(
+    ("arguments", "message"),
+    [
+        ((*TINY, "env.p_on=0.4"), "env.p_on=0.3, where this plan has 0.4"),
+        ((*SWEEP, "seeds=7,1"), "seed 4"),
+        ((*TINY_TASK, "method=random", "seeds=7,1,4"), "method='greedy', where this plan has 'random'"),
+    ],
+)
+def test_a_folder_with_other_results_is_refused_and_untouched(finished, arguments, message):
+    before = snapshot(finished)
+    with pytest.raises(ConfigError, match=message):
+        jaxdsa.run(*arguments, out=finished)
+    assert snapshot(finished) == before
+
+
+@pytest.mark.parametrize("name", ["runs.csv", "config.yaml", "meta.json"])
+def test_somebody_elses_files_are_not_overwritten(tmp_path, name):
+    (tmp_path / name).write_text("{}")
+    for out in (tmp_path, tmp_path / name, tmp_path / name / "below"):
+        with pytest.raises(ConfigError):
+            jaxdsa.run(*TINY, out=out)
+    assert snapshot(tmp_path) == {tmp_path / name: b"{}"}
+
+
+def test_a_folder_in_use_is_refused(finished):
+    with folder.locked(finished), pytest.raises(ConfigError, match="in use by another process"):
+        api.resume(finished)
+
+
+def test_a_dry_run_shows_slips_and_writes_nothing(tmp_path, capsys, monkeypatch):
+    monkeypatch.setattr(worker, "Engine", None)
+    api.dry_run(*SWEEP, "seeds=50", "env.p_on=0.5")
+    printed = capsys.readouterr().out
+    for fact in ("2 runs", "1 seed (seed 50", "busy 50.0%", "1 compilation ", "MiB"):
+        assert fact in printed
+    assert not list(tmp_path.iterdir())
+
+
+def test_an_unused_gpu_is_reported(monkeypatch, capsys):
+    monkeypatch.setattr(api.devices, "unused_accelerator", lambda: "A GPU goes unused.")
+    api.dry_run(*TINY)
+    assert "A GPU goes unused." in capsys.readouterr().err
