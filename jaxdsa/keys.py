@@ -1,16 +1,60 @@
-"""Moving a key between two of JAX's generators, which costs nothing.
+"""JAX's default random numbers, bit for bit, from a generator that is quicker on a CPU.
 
-On a CPU each Threefry call is a loop that takes about four times as long to compile as Philox, and a learner
-makes dozens. So training draws with Philox, while tasks are handed Threefry keys, which every sampler accepts.
+There JAX computes Threefry in a loop, which is slow to compile and to run, and a learner makes dozens of such
+calls. Written out, the rounds become one kernel. Tasks get ordinary keys, since some samplers take no others.
 """
 
+import math
+
 import jax
-from jax import Array
+import jax.numpy as jnp
+import numpy as np
+from jax import Array, lax
+from jax.extend.random import define_prng_impl, threefry_prng_impl
+
+_ROTATIONS = ((13, 15, 26, 6), (17, 29, 16, 24))
 
 
-def philox(key: Array) -> Array:
-    return jax.random.wrap_key_data(jax.random.key_data(key)[..., -2:], impl="philox4x32")
+@jax.jit
+def _hash(key: Array, counter: Array) -> tuple[Array, Array]:
+    """Threefry-2x32 with 20 rounds (Salmon et al. 2011) of the block (0, counter)."""
+    words = key[0], key[1], key[0] ^ key[1] ^ np.uint32(0x1BD11BDA)
+    left, right = lax.broadcast(words[0], counter.shape), counter + words[1]
+    for block in range(1, 6):
+        for bits in _ROTATIONS[(block - 1) % 2]:
+            left = lax.add(left, right)
+            rotated = lax.shift_left(right, np.uint32(bits)) | lax.shift_right_logical(
+                right, np.uint32(32 - bits)
+            )
+            right = lax.bitwise_xor(left, rotated)
+        left, right = left + words[block % 3], right + words[(block + 1) % 3] + np.uint32(block)
+    return left, right
 
 
-def threefry(key: Array) -> Array:
+def _counters(shape: tuple[int, ...]) -> Array:
+    return lax.iota(np.uint32, math.prod(shape)).reshape(shape)
+
+
+def _random_bits(key: Array, width: int, shape: tuple[int, ...]) -> Array:
+    if width != 32:
+        return threefry_prng_impl.random_bits(key, width, shape)
+    return lax.bitwise_xor(*_hash(key, _counters(shape)))
+
+
+_UNROLLED = define_prng_impl(
+    key_shape=(2,),
+    seed=threefry_prng_impl.seed,
+    split=lambda key, shape: jnp.stack(_hash(key, _counters(shape)), axis=-1),
+    random_bits=_random_bits,
+    fold_in=lambda key, data: jnp.stack(_hash(key, jnp.asarray(data, np.uint32))),
+    name="threefry_unrolled",
+    tag="fryu",
+)
+
+
+def unrolled(key: Array) -> Array:
+    return jax.random.wrap_key_data(jax.random.key_data(key)[..., -2:], impl=_UNROLLED)
+
+
+def ordinary(key: Array) -> Array:
     return jax.random.wrap_key_data(jax.random.key_data(key), impl="threefry2x32")

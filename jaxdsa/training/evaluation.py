@@ -8,13 +8,13 @@ import jax.numpy as jnp
 from jax import Array
 
 from jaxdsa.envs import Env
-from jaxdsa.keys import philox, threefry
+from jaxdsa.keys import ordinary, unrolled
 from jaxdsa.methods.protocol import Method, Policy
 from jaxdsa.training.rollout import open_lane, play
 from jaxdsa.training.tally import Tally, empty_tally, metric_names, tally
 
 EVAL_EPISODES = 32
-_SIDE_BY_SIDE = 32  # episodes at once, so that memory does not grow with their number
+SIDE_BY_SIDE = 32  # episodes at once, so that memory does not grow with their number
 _PICTURED_STEPS = 300
 
 
@@ -22,15 +22,15 @@ def evaluate(
     key: Array, env: Env, method: Method, policy: Policy, episodes: int = EVAL_EPISODES
 ) -> tuple[dict[str, Array], dict[str, Array]]:
     """The mean of each metric over exactly `episodes` episodes, and the start of the first, step by step."""
-    key, env = philox(key), env.for_evaluation()
-    n_rounds = math.ceil(episodes / _SIDE_BY_SIDE)
+    key, env = unrolled(key), env.for_evaluation()
+    n_rounds = math.ceil(episodes / SIDE_BY_SIDE)
     numbers = jnp.arange(n_rounds * math.ceil(episodes / n_rounds)).reshape(n_rounds, -1)
     names = metric_names(env)
     play_all = jax.vmap(play, (0, None, None, None, 0, 0, None))
 
     def draw(keys: Array, time: Array) -> tuple[Any, Any]:
         task_key, act_key = jax.vmap(jax.random.fold_in, (0, None))(keys, time)
-        return env.draw(threefry(task_key)), method.draw(act_key, env)
+        return env.draw(ordinary(task_key)), method.draw(act_key, env)
 
     def play_round(total: Tally, numbers: Array) -> tuple[Tally, dict[str, Array]]:
         keys = jax.vmap(lambda number: jax.random.split(jax.random.fold_in(key, number), 3))(numbers)
@@ -44,7 +44,7 @@ def evaluate(
             return carry, jax.tree.map(lambda leaf: leaf[0], picture)
 
         memory = jax.vmap(lambda _: policy.memory)(numbers)
-        lanes = jax.vmap(open_lane, (0, None, None))(threefry(keys[:, 0]), env, method)
+        lanes = jax.vmap(open_lane, (0, None, None))(ordinary(keys[:, 0]), env, method)
         first = memory, lanes, numbers < episodes, empty_tally(len(names))
         (*_, counted), pictures = jax.lax.scan(step, first, jnp.arange(env.episode_length))
         return total + counted, jax.tree.map(lambda leaf: leaf[:_PICTURED_STEPS], pictures)

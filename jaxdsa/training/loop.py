@@ -12,7 +12,7 @@ from jax import Array
 
 from jaxdsa.envs import Env
 from jaxdsa.errors import ConfigError
-from jaxdsa.keys import philox
+from jaxdsa.keys import unrolled
 from jaxdsa.methods.protocol import Clock, Method, Policy
 from jaxdsa.training.evaluation import EVAL_EPISODES, evaluate
 from jaxdsa.training.rollout import Lane, collect, open_lanes
@@ -58,7 +58,7 @@ class Result(NamedTuple):
 
 
 def streams(key: Array) -> Streams:
-    return Streams(*jax.random.split(philox(key), 3))
+    return Streams(*jax.random.split(unrolled(key), 3))
 
 
 def steps_per_update(method: Method) -> int:
@@ -86,9 +86,12 @@ def _updates_per_point(n_updates: int) -> int:
 
 def init(key: Array, env: Env, method: Method, steps: int) -> TrainState:
     """The state before the first rollout. Call `step` on it `state.n_updates` times, then `finish`."""
+    return init_from(streams(key), env, method, steps)
+
+
+def init_from(keys: Streams, env: Env, method: Method, steps: int) -> TrainState:
     n_updates = count_updates(method, steps)
     total = n_updates * steps_per_update(method)
-    keys = streams(key)
     learner_key, memory_key, method_key = jax.random.split(keys.method, 3)
     n_metrics = len(metric_names(env))
     state = TrainState(

@@ -7,7 +7,7 @@ import jax.numpy as jnp
 from jax import Array
 
 from jaxdsa.envs import Env, TimeStep
-from jaxdsa.keys import threefry
+from jaxdsa.keys import ordinary
 from jaxdsa.methods.protocol import Clock, Decision, Method, Trajectory, View
 
 
@@ -69,7 +69,7 @@ def task_keys(key: Array, env: Env, n_envs: int, times: Array, reset: bool) -> A
     """
     episode = (times // env.episode_length)[:, None] * n_envs + jnp.arange(n_envs)
     slot = episode.astype(jnp.uint32) * env.episode_length + (times % env.episode_length)[:, None]
-    return threefry(jax.vmap(jax.vmap(lambda index: jax.random.fold_in(key, index)))(2 * slot + reset))
+    return ordinary(jax.vmap(jax.vmap(lambda index: jax.random.fold_in(key, index)))(2 * slot + reset))
 
 
 def open_lanes(key: Array, env: Env, method: Method, time: Array) -> Lane:

@@ -10,7 +10,7 @@ from jaxdsa.envs.protocol import Entities, Env, Scene, TimeStep
 from jaxdsa.envs.spectrum import exact
 from jaxdsa.envs.spectrum.metrics import slot_metrics
 from jaxdsa.errors import ConfigError
-from jaxdsa.keys import philox
+from jaxdsa.keys import unrolled
 from jaxdsa.settings import setting
 
 
@@ -237,6 +237,6 @@ class SpectrumAccess(Env):
 
 
 def _draw(key: Array, n_channels: int) -> Chance:
-    occupancy, fading = jax.random.uniform(philox(key), (2, n_channels), jnp.float32)
+    occupancy, fading = jax.random.uniform(unrolled(key), (2, n_channels), jnp.float32)
     # Keeping the argument of the logarithm inside (0, 1) makes every gain positive: a signal means an ACK.
     return Chance(occupancy, -jnp.log(fading + 2.0**-24))

@@ -1,0 +1,67 @@
+"""The machine: its devices, their memory and the compilation cache."""
+
+import contextlib
+import math
+import os
+from pathlib import Path
+
+import jax
+import platformdirs
+import psutil
+
+_CGROUP = Path("/sys/fs/cgroup")
+# The device file by which each kind of accelerator shows itself, and the extra that uses it.
+_ACCELERATORS = {"/dev/nvidia0": ("an NVIDIA GPU", "cuda"), "/dev/accel0": ("a TPU", "tpu")}
+
+
+def setup() -> None:
+    """Make a device of each CPU core and turn on the compilation cache. What the user has set stays."""
+    if jax.config.jax_num_cpu_devices < 0 and "device_count" not in os.environ.get("XLA_FLAGS", ""):  # type: ignore[attr-defined]
+        with contextlib.suppress(RuntimeError):  # JAX has started, so its devices are fixed
+            jax.config.update("jax_num_cpu_devices", cores())
+    if jax.config.jax_compilation_cache_dir is None:  # type: ignore[attr-defined]
+        folder = platformdirs.user_cache_path("jaxdsa")
+        with contextlib.suppress(OSError):  # only the output folder has to be writable
+            folder.mkdir(parents=True, exist_ok=True)
+        if os.access(folder, os.W_OK):
+            jax.config.update("jax_compilation_cache_dir", str(folder))
+            jax.config.update("jax_persistent_cache_min_compile_time_secs", 0.1)
+
+
+def _container_limit(name: str) -> list[int]:
+    """The numbers in a cgroup file; none if there is no limit."""
+    with contextlib.suppress(OSError, ValueError):
+        return [int(word) for word in (_CGROUP / name).read_text().split()]
+    return []
+
+
+def cores() -> int:
+    """The cores that this process may use."""
+    count = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
+    quota = _container_limit("cpu.max")
+    return min(count, math.ceil(quota[0] / quota[1])) if quota else count
+
+
+def on_cpu() -> bool:
+    return jax.default_backend() == "cpu"
+
+
+def host_memory() -> int:
+    """The total, not what is free now, so that the same command chooses the same blocks."""
+    return min([psutil.virtual_memory().total, *_container_limit("memory.max")])
+
+
+def device_memory() -> int:
+    """The memory of one accelerator, or that which all CPU devices share."""
+    return (jax.local_devices()[0].memory_stats() or {}).get("bytes_limit") or host_memory()
+
+
+def unused_accelerator() -> str | None:
+    """Advice for a machine that has an accelerator and trains on its CPU."""
+    for path, (name, extra) in _ACCELERATORS.items():
+        if on_cpu() and os.path.exists(path):
+            return (
+                f"This machine has {name}, but JAX is using the CPU. To use it, run "
+                f'`pip install ".[{extra}]"` in the jaxdsa folder, and leave JAX_PLATFORMS unset.'
+            )
+    return None

@@ -1,0 +1,83 @@
+"""A run without its seed, as three pure functions that serve single runs and populations alike."""
+
+import dataclasses
+import functools
+from collections.abc import Hashable
+from typing import Any
+
+import jax
+import numpy as np
+from jax import Array
+
+from jaxdsa.envs import Env
+from jaxdsa.errors import ConfigError
+from jaxdsa.methods.protocol import Method, Policy
+from jaxdsa.training import loop, population
+from jaxdsa.training.evaluation import EVAL_EPISODES
+from jaxdsa.training.population import Population
+
+# Jitted, so that sizing a job and compiling it share one trace.
+_init = jax.jit(loop.init, static_argnums=3)
+_init_population = jax.jit(population.init, static_argnums=(3, 4))
+_step, _step_population = jax.jit(loop.step), jax.jit(population.step)
+
+
+@dataclasses.dataclass(frozen=True)
+class Job:
+    env: Env
+    method: Method
+    steps: int
+    eval_episodes: int = EVAL_EPISODES
+    pbt: Population | None = None
+
+    @property
+    def n_updates(self) -> int:
+        return loop.count_updates(self.method, self.steps)
+
+    @property
+    def steps_taken(self) -> int:
+        """By all members, if the job is a population."""
+        return self.n_updates * loop.steps_per_update(self.method) * (self.pbt.size if self.pbt else 1)
+
+    def check(self) -> None:
+        """Raise ConfigError if the budget does not suit the method, the task or the population."""
+        self.env.check_budget(self.n_updates * loop.steps_per_update(self.method))
+        if self.method.n_envs * self.env.episode_length > loop.MAX_STEPS:
+            raise ConfigError(f"n_envs × episode_length is over the limit of {loop.MAX_STEPS:,}. Lower one.")
+        if self.pbt:
+            self.pbt.check_budget(self.n_updates)
+
+    @functools.cached_property
+    def numbers(self) -> tuple[Env, Method]:
+        """The task and the method, with arrays as leaves."""
+
+        def as_array(leaf: Any) -> np.ndarray:
+            return np.asarray(leaf, jax.dtypes.canonicalize_dtype(np.asarray(leaf).dtype))
+
+        return jax.tree.map(as_array, (self.env, self.method))
+
+    def shape(self) -> Hashable:
+        """Jobs of equal shape differ only in their numbers, and share a compiled program."""
+        leaves, structure = jax.tree.flatten(self.numbers)
+        types = tuple((leaf.shape, leaf.dtype) for leaf in leaves)
+        return structure, types, self.n_updates, self.eval_episodes, self.pbt
+
+    def init(self, seed: Array, numbers: tuple[Env, Method]) -> Any:
+        if self.pbt:
+            return _init_population(jax.random.key(seed), *numbers, self.steps, self.pbt)
+        return _init(jax.random.key(seed), *numbers, self.steps)
+
+    def blank_state(self) -> Any:
+        """The shapes and types of a run's state. Nothing is computed."""
+        return jax.eval_shape(self.init, np.uint32(0), self.numbers)
+
+    def step(self, state: Any) -> Any:
+        return _step_population(state) if self.pbt else _step(state)
+
+    def finish(self, state: Any) -> loop.Result:
+        return (population if self.pbt else loop).finish(state, self.eval_episodes)
+
+
+def policy_template(job: Job) -> Policy:
+    """The shapes and types of the job's policy."""
+    return jax.eval_shape(lambda state: state.policy, dataclasses.replace(job, pbt=None).blank_state())

@@ -1,0 +1,78 @@
+"""How many runs make a block, and how they lie on the devices."""
+
+import dataclasses
+import math
+
+import jax
+
+from jaxdsa.errors import ConfigError
+from jaxdsa.settings import declarations, read
+from jaxdsa.training import devices
+from jaxdsa.training.footprint import footprint
+from jaxdsa.training.job import Job
+
+_USABLE = 0.6  # of memory; the rest is for the compiler, the results and the error of the estimate
+# On a CPU, runs side by side share the cost of starting each kernel, until they push each other out of the cache.
+_CPU_WORKING_BYTES = 16 * 2**20
+_CPU_MOST_SIDE_BY_SIDE = 64
+_MOST_SIDE_BY_SIDE = 8_192
+
+
+@dataclasses.dataclass(frozen=True)
+class Layout:
+    """Each of `devices` takes `in_turn` batches, one after another, of `side_by_side` runs under `vmap`."""
+
+    devices: int
+    side_by_side: int
+    in_turn: int = 1
+
+    @property
+    def width(self) -> int:
+        return self.devices * self.in_turn * self.side_by_side
+
+    def on(self, n_devices: int) -> "Layout":
+        """The same blocks and batches, on a machine with this many devices."""
+        batches = self.devices * self.in_turn
+        used = max(count for count in range(1, n_devices + 1) if batches % count == 0)
+        return Layout(used, self.side_by_side, batches // used)
+
+
+def block_bytes(job: Job, layout: Layout) -> int:
+    return layout.width * footprint(job).total
+
+
+def choose_layout(job: Job, n_runs: int) -> Layout:
+    """The fastest layout that fits, with as little padding as possible. A run that cannot fit is refused."""
+    needs, room = footprint(job), int(_USABLE * devices.device_memory())
+    if needs.total > room:
+        raise ConfigError(
+            f"One run needs about {needs.total / 2**30:,.1f} GiB, and this machine has room for "
+            f"{room / 2**30:,.1f}. Lower {_dearest_settings(job)}."
+        )
+    n_devices = min(jax.local_device_count(), n_runs)
+    if devices.on_cpu():
+        n_devices = min(n_devices, room // needs.total)
+        fitting = room // n_devices // needs.total
+        most = min(fitting, _CPU_WORKING_BYTES // needs.working, _CPU_MOST_SIDE_BY_SIDE)
+    else:
+        on_host = int(_USABLE * devices.host_memory()) // n_devices // needs.state
+        most = min(room // needs.total, on_host, _MOST_SIDE_BY_SIDE)
+    n_blocks = math.ceil(n_runs / n_devices / max(most, 1))
+    return Layout(n_devices, math.ceil(n_runs / n_devices / n_blocks))
+
+
+def _dearest_settings(job: Job) -> str:
+    """The settings that save most memory when halved."""
+    halved = {}
+    for kind, owner in (("env", job.env), ("method", job.method)):
+        for name, declared in declarations(owner).items():
+            value = read(owner, name)
+            if declared.static and type(value) is int and value // 2 >= max(declared.low or 0, 2):
+                smaller = dataclasses.replace(job, **{kind: owner.replace(**{name: value // 2})})
+                try:
+                    halved[f"{kind}.{name}={value:,}"] = footprint(smaller).total
+                except (ConfigError, TypeError, ValueError):  # the halved value does not go with the others
+                    continue
+    enough = 0.8 * footprint(job).total
+    names = [name for name in sorted(halved, key=halved.__getitem__) if halved[name] < enough][:3]
+    return " or ".join(names + ([f"pbt.size={job.pbt.size:,}"] if job.pbt else [])) or "the sizes"

@@ -1,0 +1,183 @@
+"""Population-based training (Jaderberg et al. 2017), inside the compiled program."""
+
+import dataclasses
+import functools
+from typing import Any
+
+import jax
+import jax.numpy as jnp
+from flax import struct
+from jax import Array
+
+from jaxdsa.envs import Env
+from jaxdsa.errors import ConfigError, unknown
+from jaxdsa.methods import Method
+from jaxdsa.settings import Declaration, declarations, parse, read
+from jaxdsa.training import loop
+from jaxdsa.training.evaluation import EVAL_EPISODES, evaluate
+from jaxdsa.training.loop import Result, TrainState
+
+OPTIONS = {
+    "size": Declaration(int, 8, "Members, each of which trains for `steps`.", low=2, high=4_096),
+    "rounds": Declaration(int, 10, "Times that the members are ranked; 1 is random search.", low=1),
+    "factor": Declaration(float, 1.5, "A copied value is multiplied or divided by this.", above=1),
+    "episodes": Declaration(int, 2, "Episodes on which a member is ranked.", low=1, high=10_000),
+}
+
+
+@dataclasses.dataclass(frozen=True)
+class Population:
+    """`ranges` holds (setting, low, high). The first values are drawn there; later ones may leave."""
+
+    ranges: tuple[tuple[str, float, float], ...]
+    size: int
+    rounds: int
+    factor: float
+    episodes: int
+
+    def values(self) -> dict[str, Any]:
+        """Plain data, from which `make_population` makes an equal object."""
+        ranges = {name: [low, high] for name, low, high in self.ranges}
+        return {name: getattr(self, name) for name in OPTIONS} | ranges
+
+    def check_budget(self, n_updates: int) -> None:
+        if self.rounds > n_updates:
+            raise ConfigError(
+                f"pbt.rounds={self.rounds} exceeds the {n_updates} updates. Lower it, or raise steps."
+            )
+
+
+def make_population(method: Method, /, **settings: Any) -> Population:
+    """A checked population: the `OPTIONS`, and `name=(low, high)` for each setting to search."""
+    options = {
+        name: parse(f"pbt.{name}", declared, settings.pop(name, declared.default))
+        for name, declared in OPTIONS.items()
+    }
+    declared, ranges = declarations(method), []
+    for name, bounds in sorted(settings.items()):
+        if name not in declared:
+            raise unknown("pbt setting", name, [*OPTIONS, *declared])
+        if declared[name].static or not isinstance(read(method, name), int | float):
+            raise ConfigError(
+                f"pbt cannot search {name}: members share one compiled program, which it would change. "
+                f"Sweep method.{name} instead."
+            )
+        if not isinstance(bounds, list | tuple) or len(bounds) != 2 or None in bounds:
+            raise ConfigError(f"pbt.{name} must be one range: [low, high], or [[low, high]] in a file.")
+        low, high = sorted(parse(f"pbt.{name}", declared[name], bound) for bound in bounds)
+        for bound in (low, high):
+            method.replace(**{name: bound}).check()
+        ranges.append((name, low, high))
+    if not ranges:
+        raise ConfigError("pbt needs a setting to search, such as pbt.lr=[1e-4,1e-2].")
+    return Population(tuple(ranges), **options)
+
+
+class PopulationState(struct.PyTreeNode):
+    members: TrainState  # every leaf starts with an axis of members
+    key: Array  # for ranking and copying
+    updates_done: Array
+    population: Population = struct.field(pytree_node=False)
+
+
+def _with_values(method: Method, values: dict[str, Array]) -> Method:
+    def fitted(name: str, value: Array) -> Array:
+        declared, kind = declarations(method)[name], jnp.result_type(read(method, name))
+        value = jnp.clip(value, declared.low, declared.high)
+        return (jnp.round(value) if jnp.issubdtype(kind, jnp.integer) else value).astype(kind)
+
+    return method.replace(**{name: fitted(name, value) for name, value in values.items()})
+
+
+def _perturbed(value: Array, factor: Array, declared: Declaration) -> Array:
+    """A share, such as γ, has its odds scaled, so that it can approach 1 as finely as 0."""
+    return value * factor / (1 - value + value * factor) if declared.high == 1 else value * factor
+
+
+def init(key: Array, env: Env, method: Method, steps: int, population: Population) -> PopulationState:
+    """Members have their own weights and choices, but meet the same task, so that ranks compare like with like."""
+    population.check_budget(loop.count_updates(method, steps))
+    shared = loop.streams(key)
+    ranking_key, members_key = jax.random.split(shared.method)
+
+    def member(keys: Array) -> TrainState:
+        uniforms = jax.random.uniform(keys[0], (len(population.ranges),))
+        drawn = {
+            name: low * (high / low) ** u if low > 0 else low + (high - low) * u
+            for (name, low, high), u in zip(population.ranges, uniforms, strict=True)
+        }
+        return loop.init_from(shared._replace(method=keys[1]), env, _with_values(method, drawn), steps)
+
+    members = jax.vmap(member)(jax.random.split(members_key, (population.size, 2)))
+    return PopulationState(members, ranking_key, jnp.int32(0), population)
+
+
+def _ranking(key: Array, members: TrainState, episodes: int) -> Array:
+    """The members' indices, best first, by the task's main metric. Diverged ones come last."""
+
+    def badness(member: TrainState) -> Array:
+        env = member.env.at_step(member.updates_done * loop.steps_per_update(member.method))
+        score = evaluate(key, env, member.method, member.policy, episodes)[0][env.main_metric]
+        score = score if env.main_metric in env.lower_is_better else -score
+        return jnp.where(loop.has_diverged(member) | jnp.isnan(score), jnp.inf, score)
+
+    return jnp.argsort(jax.vmap(badness)(members))
+
+
+def _replace_worst(state: PopulationState) -> TrainState:
+    """Each of the worst quarter takes over the learning and, perturbed, the values of one of the best quarter."""
+    members, population = state.members, state.population
+    rank_key, donor_key, factor_key = jax.random.split(jax.random.fold_in(state.key, state.updates_done), 3)
+    order, count = _ranking(rank_key, members, population.episodes), max(population.size // 4, 1)
+    worst, donors = order[-count:], jax.random.choice(donor_key, order[:count], (count,))
+    factors = population.factor ** jax.random.rademacher(factor_key, (count, len(population.ranges)))
+
+    def succeed(heir: TrainState, donor: TrainState, factors: Array) -> TrainState:
+        method = donor.method
+        values = {
+            name: _perturbed(read(method, name), factor, declarations(method)[name])
+            for (name, _, _), factor in zip(population.ranges, factors, strict=True)
+        }
+        learner = method.inherit(heir.learner, donor.learner)
+        return donor.replace(method=_with_values(method, values), learner=learner, streams=heir.streams)
+
+    heirs = jax.vmap(succeed)(_rows(members, worst), _rows(members, donors), factors)
+    return jax.tree.map(lambda all_, new: all_.at[worst].set(new), members, heirs)
+
+
+def _rows(members: TrainState, rows: Array) -> TrainState:
+    return jax.tree.map(lambda leaf: leaf[rows], members)
+
+
+def step(state: PopulationState) -> PopulationState:
+    done, n_updates = state.updates_done, state.members.n_updates
+    members = jax.vmap(lambda member: loop.step(member.replace(updates_done=done)))(state.members)
+    state = state.replace(members=members, updates_done=done + 1)
+    ends = jnp.array(
+        [n_updates * index // state.population.rounds for index in range(state.population.rounds)]
+    )
+    return state.replace(
+        members=jax.lax.cond(jnp.any(ends == done + 1), _replace_worst, lambda _: members, state)
+    )
+
+
+def finish(state: PopulationState, eval_episodes: int) -> Result:
+    """The best member, scored on episodes that had no part in choosing it. The curve is that of its ancestors."""
+    key = jax.random.fold_in(state.key, state.updates_done)
+    winner = _rows(state.members, _ranking(key, state.members, state.population.episodes)[0])
+    values = {name: read(winner.method, name) for name, _, _ in state.population.ranges}
+    return loop.finish(winner, eval_episodes)._replace(settings=values)
+
+
+def pbt(
+    key: Array, env: Env, method: Method, steps: int, eval_episodes: int = EVAL_EPISODES, **settings: Any
+) -> Result:
+    """As `train`, for the winner of a population: `pbt(key, env, method, 24_000, size=8, lr=(1e-4, 1e-2))`."""
+    return _train(key, env, method, steps, eval_episodes, make_population(method, **settings))
+
+
+@functools.partial(jax.jit, static_argnums=(3, 4, 5))
+def _train(key: Array, env: Env, method: Method, steps: int, episodes: int, population: Population) -> Result:
+    state = init(key, env, method, steps, population)
+    state, _ = jax.lax.scan(lambda state, _: (step(state), None), state, length=state.members.n_updates)
+    return finish(state, episodes)
