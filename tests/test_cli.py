@@ -58,7 +58,9 @@ def test_a_directory_of_format_1_loads_whatever_a_spreadsheet_did_to_its_csv(fro
 
 def test_the_policies_of_format_1_repeat_their_scores(frozen, tmp_path):
     assert invoke("evaluate", frozen, "--out", tmp_path / "again").exit_code == 0
-    old, new = (pd.read_csv(folder / "runs.csv").filter(like="eval_") for folder in (frozen, tmp_path / "again"))
+    old, new = (
+        pd.read_csv(folder / "runs.csv").filter(like="eval_") for folder in (frozen, tmp_path / "again")
+    )
     pd.testing.assert_frame_equal(new, old, rtol=1e-4)
 
 

@@ -14,6 +14,7 @@ from jaxdsa.experiments.config import OPTIONS
 from jaxdsa.experiments.console import plain_console
 from jaxdsa.methods import METHODS, PRESETS, make_method
 from jaxdsa.settings import Declaration, declarations, values
+from jaxdsa.training import population
 
 
 class Listing(NamedTuple):
@@ -88,7 +89,9 @@ def _configs() -> Listing:
 
 
 def _keys() -> Listing:
-    rows = [(name, _text(each.default), _allowed(each), each.doc) for name, each in OPTIONS.items()]
+    keys = OPTIONS | {f"pbt.{name}": each for name, each in population.OPTIONS.items()}
+    rows = [(name, _text(each.default), _allowed(each), each.doc) for name, each in keys.items()]
+    rows.append(("pbt.NAME", "", "[low, high]", "Search the method's setting NAME, starting in this range."))
     return Listing(
         "Keys", "For a config or the command line.", ("Key", "Default", "Allowed", "Meaning"), rows
     )

@@ -1,11 +1,13 @@
 """`jaxdsa evaluate`: saved policies, scored under other conditions."""
 
+import dataclasses
 import itertools
 from collections.abc import Collection, Iterator, Sequence
 from pathlib import Path
 from typing import Any
 
 import jax
+import jax.numpy as jnp
 import numpy as np
 import pandas as pd
 
@@ -19,7 +21,7 @@ from jaxdsa.experiments.plan import Setting, cell, facts_for_reports, setting_id
 from jaxdsa.experiments.schedule import Run, by_shape
 from jaxdsa.experiments.user_modules import UserModules, modules_of
 from jaxdsa.experiments.variants import blaming, build_env, build_method, under
-from jaxdsa.settings import parse
+from jaxdsa.settings import declarations, parse, read
 from jaxdsa.store import Results, checkpoints
 from jaxdsa.store.meta import Meta, SettingRecord, read_meta, run_id
 from jaxdsa.store.outcomes import Outcomes, read_outcomes
@@ -110,9 +112,7 @@ def _changed(
 ) -> Setting:
     cells = record.cells.model_dump()
     old_env = build_env(cells["env"], record.env, modules)
-    env = build_env(
-        cells["env"], {k.lower(): v for k, v in record.env.items()} | under("env", chosen), modules
-    )
+    env = build_env(cells["env"], record.env | under("env", chosen), modules)
     method = build_method(cells["method"], env.instance, "tuned", record.method, modules)
     for module, code in (old_env.sources | method.sources).items():
         if record.sources.get(module) != code:
@@ -122,6 +122,7 @@ def _changed(
     )
     job = Job(env.instance, method.instance, cells["steps"], episodes)
     _check_shapes(Job(old_env.instance, method.instance, cells["steps"], episodes), job, chosen)
+    _check_effect(job, chosen)
 
     resolved = {f"env.{name.lower()}": value for name, value in env.values.items()} | {
         "eval_episodes": episodes
@@ -145,6 +146,26 @@ def _check_shapes(trained: Job, changed: Job, chosen: dict[str, Any]) -> None:
             )
 
 
+def _check_effect(job: Job, chosen: dict[str, Any]) -> None:
+    """Policies meet the task as it stood when training ended, and a schedule may have replaced a value by then."""
+    final = job.env.at_step(jnp.int32(job.steps_taken))
+    for name, declared in declarations(job.env).items():
+        if f"env.{name.lower()}" in chosen and not declared.static and not declared.parts:
+            given, in_force = read(job.env, name), read(final, name)
+            if given is not None and not np.allclose(given, in_force):
+                raise ConfigError(
+                    f"env.{name}={given} would have no effect: the task changes it to {np.round(in_force, 6)!s} "
+                    "during training. Switch that change off too, or set the value that it changes to."
+                )
+
+
+def _as_trained(job: Job, scores: dict[Any, Any]) -> Job:
+    """The job with the values that population-based training chose for one run, if any."""
+    names = [name for name in declarations(job.method) if pd.notna(scores.get(f"winner_{name}"))]
+    values = {name: type(read(job.method, name))(scores[f"winner_{name}"]) for name in names}
+    return dataclasses.replace(job, method=job.method.replace(**values)) if values else job
+
+
 def _score(
     settings: list[Setting], origins: dict[str, str], source: Meta, trained: pd.DataFrame, directory: Path
 ) -> Iterator[Outcomes]:
@@ -162,9 +183,8 @@ def _score(
             runs, rows = list(part["new"]), part["row"].to_numpy(int)
             leaves = [arrays[name][rows] for name in batches.by_path(template)]
             policies = jax.tree.unflatten(jax.tree.structure(template), leaves)
-            scores, episode = evaluate_policies(
-                [run.setting.job for run in runs], [run.seed for run in runs], policies
-            )
+            jobs = [_as_trained(row["new"].setting.job, row) for row in part.to_dict("records")]
+            scores, episode = evaluate_policies(jobs, [run.seed for run in runs], policies)
             status = np.where(np.isfinite(scores["return"]), part["status"], "diverged")
             table = batches.score_table(runs, status, eval=scores)
             yield Outcomes(table, episodes=batches.episodes(runs, episode, source.seeds[0]))

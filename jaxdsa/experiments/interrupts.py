@@ -2,9 +2,13 @@
 
 import contextlib
 import dataclasses
+import os
 import signal
 import threading
+import time
 from collections.abc import Iterator
+
+ECHO_SECONDS = 0.5
 
 
 class Interrupted(KeyboardInterrupt):
@@ -18,6 +22,7 @@ class Interrupted(KeyboardInterrupt):
 @dataclasses.dataclass
 class StopRequest:
     signal_number: int = 0
+    since: float = 0.0
 
     def __bool__(self) -> bool:
         return self.signal_number != 0
@@ -28,7 +33,15 @@ def deferred_signals() -> Iterator[StopRequest]:
     request = StopRequest()
 
     def note(number: int, _frame: object) -> None:
-        request.signal_number = number
+        if not request:
+            request.signal_number, request.since = number, time.monotonic()
+            if number == signal.SIGINT and os.isatty(2):  # `print` is not safe in a signal handler
+                os.write(
+                    2, b"\nSaving. Ctrl-C again stops at once, and loses the work since the last save.\n"
+                )
+        # A wrapper such as `timeout` delivers one signal twice.
+        elif number == signal.SIGINT and time.monotonic() - request.since > ECHO_SECONDS:
+            raise KeyboardInterrupt
 
     # Python lets only the main thread handle signals.
     numbers = (signal.SIGINT, signal.SIGTERM) if threading.current_thread() is threading.main_thread() else ()

@@ -80,6 +80,8 @@ def _group(group: Group, with_memory: bool) -> str:
     job = group.settings[0].job
     presets = "/".join(dict.fromkeys(setting.record.cells.preset for setting in group.settings))
     text = f"{group.label:.60} ({presets}): {_count(group.n_runs, 'run')} of {job.steps_taken:,} steps"
+    if job.pbt:
+        text += f" (populations of {job.pbt.size:,})"
     if group.layout is None:
         return f"{text}, which will fail: its code raises an error"
     text += f", in {_count(len(group.blocks), 'block')} of {group.layout.width:,}"

@@ -15,6 +15,7 @@ from jaxdsa.experiments.user_modules import UserModules
 from jaxdsa.experiments.variants import Variant, blaming, env_variants, method_variants, under
 from jaxdsa.methods import preset_used
 from jaxdsa.store.meta import Cells, SettingRecord
+from jaxdsa.training import population
 from jaxdsa.training.job import Job
 
 
@@ -104,7 +105,8 @@ def make_plan(config: Config, modules: UserModules) -> Plan:
 
 def _job_and_record(env: Variant, method: Variant, swept: list[str]) -> tuple[Job, SettingRecord]:
     resolved = env.resolved | method.resolved
-    job = Job(env.built.instance, method.built.instance, resolved["steps"], resolved["eval_episodes"])
+    steps, episodes = resolved["steps"], resolved["eval_episodes"]
+    job = Job(env.built.instance, method.built.instance, steps, episodes, method.built.pbt)
     with blaming(method.entry.label):
         job.check()
     cells = {name: cell(resolved.get(name)) for name in swept} | {
@@ -172,6 +174,13 @@ def _idle(name: str, variants: list[Variant]) -> ConfigError:
             f"{name} can affect no run: it is overridden, or its case never applies. Remove it."
         )
     kind, _, short = name.rpartition(".")
+    if kind == "method" and f"pbt.{short}" in known:
+        return ConfigError(f"{name} can affect no run, since pbt.{short} searches it. Remove one of them.")
+    if kind == "pbt":
+        if short in population.OPTIONS:
+            return ConfigError(f"{name} needs a setting to search, such as pbt.lr=[1e-4,1e-2].")
+        error = unknown("setting", short, [*population.OPTIONS, *under("method", dict.fromkeys(known))])
+        return ConfigError(f"{name} can affect no run. {error}")
     by_short_name = {key.rpartition(".")[2]: key for key in (*sorted(known), *TOP_LEVEL)}
     if kind in ("env", "method") and short not in by_short_name:
         labels = dict.fromkeys(variant.entry.label for variant in variants if variant.entry.kind == kind)
@@ -179,4 +188,4 @@ def _idle(name: str, variants: list[Variant]) -> ConfigError:
         return ConfigError(f"{name} can affect no run of {', '.join(labels):.200}. {error}")
     if nearest := difflib.get_close_matches(short, by_short_name, n=1):
         return ConfigError(f"Unknown key {name!r}. Did you mean '{by_short_name[nearest[0]]}'?")
-    return unknown("key", name, [*TOP_LEVEL, "env.*", "method.*"])
+    return unknown("key", name, [*TOP_LEVEL, "env.*", "method.*", "pbt.*"])

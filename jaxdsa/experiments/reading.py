@@ -21,8 +21,7 @@ def load(directory: str | os.PathLike[str]) -> Results:
 
 def write_summary(results: Results) -> None:
     results.summary = analysis.summarise(results)
-    swept = {name: results.summary[name].convert_dtypes() for name in results.swept}
-    write_atomic(results.directory / "summary.csv", csv_bytes(results.summary.assign(**swept)))
+    write_atomic(results.directory / "summary.csv", csv_bytes(results.summary))
 
 
 def present(results: Results, console: Console) -> None:

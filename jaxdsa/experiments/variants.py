@@ -3,7 +3,7 @@
 import contextlib
 import dataclasses
 import itertools
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from typing import Any
 
 from jaxdsa.envs import ENVS, Env, make_env
@@ -13,6 +13,8 @@ from jaxdsa.experiments.user_modules import UserModules
 from jaxdsa.methods import METHODS, Method, make_method, preset_used
 from jaxdsa.methods.protocol import Recipe
 from jaxdsa.settings import Declaration, declarations, find_class, parse, values
+from jaxdsa.training import population
+from jaxdsa.training.population import Population, make_population
 
 
 @dataclasses.dataclass
@@ -22,6 +24,7 @@ class Built:
     instance: Any
     values: dict[str, Any]
     sources: dict[str, str]
+    pbt: Population | None = None
 
 
 @dataclasses.dataclass
@@ -61,12 +64,13 @@ def _applicable(
     named = {}
 
     def import_parts(declared: dict[str, Declaration]) -> None:
-        for name, value in given.items():
-            if name in declared and declared[name].parts and isinstance(value, str) and ":" in value:
+        for name, value in _among(declared, given).items():
+            if declared[name].parts and isinstance(value, str) and ":" in value:
                 sources.update(modules.load(value))
                 named[name] = value
 
-    own, chosen = declarations(cls()), base | given
+    own = declarations(cls())
+    chosen = base | _among(own, given)
     import_parts(own)
     parts = {
         name: find_class(name, parse(name, declaration, chosen[name]), declaration.parts, object)()
@@ -75,9 +79,23 @@ def _applicable(
     }
     declared = declarations(cls(**parts))
     import_parts(declared)
-    # Keys are read in lower case, whatever case a user's class spells them in.
-    given = {name.lower(): value for name, value in given.items()}
-    return {name: given[name.lower()] for name in declared if name.lower() in given}, named
+    return _among(declared, given), named
+
+
+def _among(names: Iterable[str], given: dict[str, Any]) -> dict[str, Any]:
+    """The given values of these settings. Keys are read in lower case, however a user's class spells them."""
+    lowered = {name.lower(): value for name, value in given.items()}
+    return {name: lowered[name.lower()] for name in names if name.lower() in lowered}
+
+
+def _searched(built: Built, given: dict[str, Any]) -> Built:
+    """The method as a population, if `given` has a range for any of its settings."""
+    if not (ranges := _among(built.values, given)):
+        return built
+    pbt = make_population(built.instance, **ranges | _among(population.OPTIONS, given))
+    # Members draw their own values, so the method's are no part of the run.
+    fixed = {name: value for name, value in built.values.items() if name not in ranges}
+    return dataclasses.replace(built, values=fixed, pbt=pbt)
 
 
 def env_variants(config: Config, entry: Entry, modules: UserModules) -> list[Variant]:
@@ -95,7 +113,9 @@ def method_variants(config: Config, entry: Entry, env: Variant, modules: UserMod
     def resolve(chosen: dict[str, Any]) -> tuple[Built, dict[str, Any]]:
         preset = _option("preset", chosen)
         built = build_method(entry.name, env.built.instance, preset, under("method", chosen), modules)
-        return built, {"preset": preset}
+        built = _searched(built, under("pbt", chosen))
+        searching = built.pbt.values() if built.pbt else {}
+        return built, {"preset": preset} | {f"pbt.{name.lower()}": v for name, v in searching.items()}
 
     return _expand(config, entry, {"env_label": env.entry.label}, resolve)
 

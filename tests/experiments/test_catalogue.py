@@ -15,7 +15,13 @@ def test_the_settings_page_is_current():
 
 @pytest.mark.parametrize(
     ("name", "expected"),
-    [(None, "quickstart"), ("methods", "qdn"), ("DSA", "env.p_on"), ("vdn", "method.lr"), ("quickstart", "n_seeds:")],
+    [
+        (None, "quickstart"),
+        ("methods", "qdn"),
+        ("DSA", "env.p_on"),
+        ("vdn", "method.lr"),
+        ("quickstart", "n_seeds:"),
+    ],
 )
 def test_list_shows(name, expected, capsys):
     catalogue.show(name, as_markdown=False)

@@ -42,7 +42,7 @@ def test_a_seed_is_train_with_that_key(reference):
     alone = jaxdsa.train(jax.random.key(1), job.env, job.method, steps=480, eval_episodes=2)
     (row,) = reference.runs.query("seed == 1 and `method.alpha` == 0.5").to_dict("records")
     for prefix, scores in (("train", alone.training), ("eval", alone.evaluation)):
-        assert {name: row[f"{prefix}_{name}"] for name in scores} == pytest.approx(scores, rel=1e-5)
+        np.testing.assert_allclose([row[f"{prefix}_{name}"] for name in scores], [*scores.values()], 1e-5)
     curve = reference.curves[reference.curves["run"] == row["run"]]
     assert list(curve["steps"]) == [120, 240, 360, 480]
     np.testing.assert_allclose(curve["throughput"], alone.curve["throughput"], rtol=1e-5)
@@ -57,7 +57,9 @@ def test_the_files_say_what_the_results_say(reference):
     assert list(runs["seed"]) == [7, 1, 4] * 2 and set(runs["status"]) == {"ok"}
     for results in (reference, jaxdsa.load(directory)):
         pd.testing.assert_frame_equal(results.runs, runs)
-        pd.testing.assert_frame_equal(results.summary, pd.read_csv(directory / "summary.csv"))
+        pd.testing.assert_frame_equal(
+            results.summary, pd.read_csv(directory / "summary.csv"), check_dtype=False
+        )
         assert [episode["actions"].shape for episode in results.episodes.values()] == [(10, 3)] * 2
     meta = json.loads((directory / "meta.json").read_text())
     assert meta["compilations"] == 1 and meta["run_seconds"] > 0

@@ -75,7 +75,9 @@ def test_commas_outside_brackets_sweep():
     assert parsed == {"a": ["1", "2"], "b": [["1", "2"], ["3", "4"]], "c": ["my_module:Mine"], "d": [None]}
 
 
-@pytest.mark.parametrize("arguments", [["steps"], ["steps="], ["=1"], ["a=[1"], ["a=1,,2"], ["a=1]: [2"], ["a=1", "A=2"]])
+@pytest.mark.parametrize(
+    "arguments", [["steps"], ["steps="], ["=1"], ["a=[1"], ["a=1,,2"], ["a=1]: [2"], ["a=1", "A=2"]]
+)
 def test_a_bad_argument_is_refused(arguments):
     with pytest.raises(ConfigError):
         parse_overrides(arguments)

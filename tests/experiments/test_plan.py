@@ -66,8 +66,18 @@ def test_equal_settings_under_two_labels_keep_both_rows_and_a_label_is_no_part_o
 
 
 def test_a_method_without_presets_runs_once_and_says_defaults():
-    plan = plan_of("method=random,vdn", "preset=paper,tuned")
+    plan = plan_of("env=matrix,dsa", "method=vdn", "preset=paper,tuned")
     assert [row["preset"] for row in rows(plan)] == ["defaults", "paper", "tuned"]
+
+
+def test_a_population_searches_the_methods_that_have_the_setting():
+    plan = plan_of("method=greedy,vdn", "pbt.lr=[1e-4,1e-2]", "pbt.size=4,6")
+    greedy, *populations = plan.settings
+    assert greedy.job.pbt is None and [row["pbt.size"] for row in rows(plan)] == [None, 4, 6]
+    assert [row["steps_taken"] for row in rows(plan)] == [24_000, 4 * 24_000, 6 * 24_000]
+    assert populations[0].job.pbt.ranges == (("lr", 1e-4, 1e-2),)
+    path = write("a.yaml", "method: [greedy, {name: vdn, pbt: {size: [4, 6], lr: [[1e-4, 1e-2]]}}]")
+    assert plan_of(path).digest == plan.digest
 
 
 @pytest.mark.parametrize(
@@ -77,6 +87,7 @@ def test_a_method_without_presets_runs_once_and_says_defaults():
         ("env=dsa,matrix", "method=random,qmix", "preset=paper,tuned", "steps=24000,48000", "seeds=5,3"),
         ("method=vdn,mappo", "method.mixer=vdn,qmix", "method.gamma=0,0.5", "env.idle_action=true,false"),
         ("env=matrix", "method=greedy", "env.payoff=[[1,0],[0,1e-5]]", "checkpoint_seconds=5"),
+        ("method=greedy,vdn", "pbt.lr=[1e-4,1e-2],[0.1,1]", "pbt.gamma=[0,0.9]", "pbt.size=3"),
     ],
 )
 def test_the_resolved_config_repeats_the_plan_after_presets_change(arguments, monkeypatch):
@@ -138,6 +149,11 @@ MANY = ",".join(str(n / 1000) for n in range(1, 200))
         ("method=vdn n_seeds=2,3", "takes one number"),
         ("method=vdn n_seeds=1e12", "at most 250,000"),
         (f"method=vdn env.p_on={MANY} env.p_off={MANY}", "limit is 10,000 settings"),
+        ("method=vdn pbt.size=4", "needs a setting to search"),
+        ("method=vdn pbt.lrr=[0.1,1]", "Did you mean 'lr'"),
+        ("method=vdn pbt.lr=0.1,1", "must be one range"),
+        ("method=vdn pbt.hidden=[8,16]", "cannot search hidden"),
+        ("method=vdn pbt.lr=[0.1,1] method.lr=0.5", "pbt.lr searches it"),
         ("method=nowhere:Mine", "Cannot find the module 'nowhere'"),
     ],
     ids=lambda value: value[:40],

@@ -11,7 +11,14 @@ import pytest
 from benchmarks import durability
 from tests.experiments.helpers import TINY_TASK
 
-LEARNERS = ("method=vdn,mappo", "method.hidden=8", "n_seeds=3", *TINY_TASK[:3], "steps=12000", "eval_episodes=2")
+LEARNERS = (
+    "method=vdn,mappo",
+    "method.hidden=8",
+    "n_seeds=3",
+    *TINY_TASK[:3],
+    "steps=12000",
+    "eval_episodes=2",
+)
 
 
 @pytest.mark.skipif(not hasattr(signal, "SIGKILL"), reason="needs SIGKILL")
@@ -28,7 +35,9 @@ def test_two_hosts_give_the_results_of_one():
         coordinator = f"127.0.0.1:{probe.getsockname()[1]}"
     command += ["--out", "two", "--coordinator", coordinator, "--n-processes", "2", "--process-id"]
     direct = {name: value for name, value in os.environ.items() if "_proxy" not in name.lower()}
-    hosts = [subprocess.Popen([*command, host], env=direct, stdout=subprocess.PIPE, text=True) for host in "01"]
+    hosts = [
+        subprocess.Popen([*command, host], env=direct, stdout=subprocess.PIPE, text=True) for host in "01"
+    ]
     try:
         printed = [host.communicate(timeout=600)[0] for host in hosts]
     finally:

@@ -48,7 +48,7 @@ def my_module():
 
 
 def test_a_users_method_runs_diverges_alone_and_is_imported_only_when_allowed():
-    results = jaxdsa.run("study/a.yaml", *TINY_TASK, "method.Weight=-1,2", out="a", quiet=True)
+    results = jaxdsa.run("study/a.yaml", *TINY_TASK, "env.p_on=0", "method.Weight=-1,2", out="a", quiet=True)
     assert list(results.runs["status"]) == ["diverged", "ok"]
     assert results.runs["eval_su_collision"][1] == pytest.approx(2 / 3)
 
@@ -60,7 +60,10 @@ def test_a_users_method_runs_diverges_alone_and_is_imported_only_when_allowed():
             command()
     assert not Path("imported").exists()
 
-    for command in (lambda: api.resume("a", ["my_module"]), lambda: evaluate(Path("a"), [], Path("b"), ["my_module"])):
+    for command in (
+        lambda: api.resume("a", ["my_module"]),
+        lambda: evaluate(Path("a"), [], Path("b"), ["my_module"]),
+    ):
         with pytest.raises(ConfigError, match="code of my_module has changed"):
             command()
     write("study/my_constants.py", "FIRST = 0")
