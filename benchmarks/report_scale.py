@@ -4,6 +4,7 @@ python benchmarks/report_scale.py [FOLDER]     # FOLDER keeps the reports, to lo
 """
 
 import itertools
+import os
 import subprocess
 import sys
 import tempfile
@@ -83,17 +84,19 @@ def make_directory(directory: Path, n_seeds: int, sweeps: dict[str, list]) -> in
 
 
 def main(root: Path) -> None:
-    print(f"{'case':<16}{'settings':>9}{'runs':>8}{'seconds':>9}{'page, MB':>10}")
+    print(f"{'case':<16}{'settings':>9}{'runs':>8}{'seconds':>9}{'CPU, s':>8}{'page, MB':>10}")
     for name, (n_seeds, sweeps) in CASES.items():
         directory = root / name
         directory.mkdir(parents=True)
         n_settings = make_directory(directory, n_seeds, sweeps)
         command = [Path(sys.executable).with_name("jaxdsa"), "report", directory, "--against", "ippo"]
-        start = time.perf_counter()
+        start, before = time.perf_counter(), os.times()
         subprocess.run(command, check=True, stdout=subprocess.DEVNULL)
-        seconds = time.perf_counter() - start
+        seconds, after = time.perf_counter() - start, os.times()
+        cpu = after.children_user + after.children_system - before.children_user - before.children_system
         megabytes = (directory / "report.html").stat().st_size / 1e6
-        print(f"{name:<16}{n_settings:>9,}{n_settings * n_seeds:>8,}{seconds:>9.1f}{megabytes:>10.1f}")
+        n_runs = n_settings * n_seeds
+        print(f"{name:<16}{n_settings:>9,}{n_runs:>8,}{seconds:>9.1f}{cpu:>8.1f}{megabytes:>10.1f}")
 
 
 if __name__ == "__main__":

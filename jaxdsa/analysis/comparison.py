@@ -1,5 +1,9 @@
 """The referee's table: every setting tested against a baseline of its own condition."""
 
+import functools
+from collections.abc import Iterator
+from typing import Any
+
 import numpy as np
 
 from jaxdsa.analysis import captions, tables
@@ -24,7 +28,7 @@ def find_baseline(studies: list[Study], against: str) -> str:
 
 def comparison_table(study: Study, against: str) -> Table:
     baselines = {c.name: [s for s in c.settings if against in (s.label, s.name)] for c in study.conditions}
-    opponents = {s: _opponents(s, baselines[c.name]) for c in study.conditions for s in c.settings}
+    opponents = {s: found for c in study.conditions for s, found in _opponents(c.settings, baselines[c.name])}
     pairs = [(setting, baseline) for setting in opponents for baseline in opponents[setting]]
     if len(pairs) > MAX_TESTS:
         raise ConfigError(
@@ -61,13 +65,17 @@ def comparison_table(study: Study, against: str) -> Table:
     return Table("against", tables.title(study, f"against {against}"), columns, sections, caption)
 
 
-def _opponents(setting: Setting, baselines: list[Setting]) -> list[Setting]:
-    """The baselines that agree with `setting` in every swept key that both have; failing that, all."""
-    if setting in baselines:
-        return []
-    ours = setting.method_values
-    agreeing = [b for b in baselines if all(ours.get(key, v) == v for key, v in b.method_values.items())]
-    return agreeing or baselines
+def _opponents(settings: list[Setting], baselines: list[Setting]) -> Iterator[tuple[Setting, list[Setting]]]:
+    """For each setting, the baselines that agree with it in every swept key that both have, or else all."""
+    swept = list(dict.fromkeys(key for baseline in baselines for key in baseline.method_values))
+
+    @functools.cache
+    def agreeing(*values: tuple[str, Any]) -> list[Setting]:
+        return [b for b in baselines if all(b.method_values.get(key, v) == v for key, v in values)]
+
+    for setting in settings:
+        ours = ((key, setting.method_values[key]) for key in swept if key in setting.method_values)
+        yield setting, [] if setting in baselines else agreeing(*ours) or baselines
 
 
 def _test_cells(

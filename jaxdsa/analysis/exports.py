@@ -2,6 +2,7 @@
 
 import io
 import json
+import math
 from collections.abc import Iterator
 from typing import Any
 
@@ -75,7 +76,7 @@ def _marl_eval_task(study: Study, condition: Condition, curves: Curves) -> dict[
         _key(setting.name, taken): {
             f"seed_{setting.seeds[run]}": _marl_eval_run(
                 step_counts,
-                {metric: found[index][run].tolist() for metric, found in means.items()},
+                {metric: _rounded(found[index][run]) for metric, found in means.items()},
                 {metric: [setting.sample(f"eval_{metric}")[run]] for metric in means},
             )
             for run in range(n_runs)
@@ -85,12 +86,16 @@ def _marl_eval_task(study: Study, condition: Condition, curves: Curves) -> dict[
 
 
 def _marl_eval_run(step_counts: list[int], curves: dict[str, list], final: dict[str, list]) -> dict[str, Any]:
-    steps = {
-        f"step_{index + 1}": {"step_count": count}
-        | {metric: [float(f"{curve[index]:.6g}")] for metric, curve in curves.items()}
-        for index, count in enumerate(step_counts)
-    }
+    # zip(curve) gives 1-tuples, which become JSON lists and spare the garbage collector a million lists.
+    rows = zip(step_counts, *map(zip, curves.values()), strict=True)
+    names = ["step_count", *curves]
+    steps = {f"step_{index}": dict(zip(names, row, strict=True)) for index, row in enumerate(rows, start=1)}
     return steps | {"absolute_metrics": final}
+
+
+def _rounded(values: np.ndarray) -> list[float]:
+    """To six digits of the largest, which halves the file."""
+    return values.round(5 - math.floor(math.log10(np.abs(values).max() or 1))).tolist()
 
 
 def _window_means(steps: np.ndarray, values: np.ndarray, n_windows: int) -> np.ndarray:

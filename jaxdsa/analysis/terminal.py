@@ -1,5 +1,6 @@
 """Tables for a terminal or a pipe. Names wrap and columns move to a second table; numbers stay whole."""
 
+import textwrap
 from dataclasses import dataclass, replace
 
 import rich.table
@@ -29,12 +30,24 @@ def terminal_table(results: Results, metric: str | None = None, against: str | N
         table = headline_table(study)
         if table.n_rows > MAX_ROWS and has_choice(study):
             table = best_table(study)
+            # Few columns, so that "selected" stays beside the score that it qualifies.
+            table = replace(table, columns=["method", "seeds", study.metric, *study.companions, "score"])
             table.caption.append(f"summary.csv has all {len(study.settings):,} settings.")
         tables.append(table)
         if baseline is not None:
-            tests = comparison_table(study, baseline)
-            tables.append(replace(tests, caption=[s for s in tests.caption if s not in table.caption]))
+            tables.append(_tests_only(comparison_table(study, baseline), table))
     return Group(*(_Printed(_shortened(table)) for table in tables))
+
+
+def _tests_only(tests: Table, above: Table) -> Table:
+    """Without the means, the baselines' own rows and the sentences that the table above has."""
+    sections = {
+        task: [row for row in rows if "verdict" in row.cells and row.cells["verdict"].text != "baseline"]
+        for task, rows in tests.sections.items()
+    }
+    columns = ["method", *tests.columns[tests.columns.index("difference") :]]
+    caption = [sentence for sentence in tests.caption if sentence not in above.caption]
+    return replace(tests, columns=columns, sections=sections, caption=caption)
 
 
 def _shortened(table: Table) -> Table:
@@ -66,8 +79,10 @@ class _Printed:
 
         def lines(row: Row, column: str) -> list[str]:
             text = plain(row.texts([column])[0])
+            if column not in ("seeds", "score"):
+                return [text]
             # "30 (1 diverged, 1 pending)" takes a line for each part.
-            return text.replace(" (", "\n(").replace(", ", ",\n").split("\n") if column == "seeds" else [text]
+            return text.replace(" (", "\n(").replace(", ", ",\n").split("\n")
 
         table = self.table
         rows = [row for section in table.sections.values() for row in section]
@@ -114,6 +129,9 @@ def _grid(widths: dict[str, int], rows: list[tuple[list[str], str]]) -> rich.tab
         grid.add_column(
             width=width + _GAP * bool(index), justify="right" if index else "left", overflow="fold"
         )
-    for texts, style in rows:
-        grid.add_row(*map(Text, texts), style=style)
+    room = next(iter(widths.values()))
+    for (name, *texts), style in rows:
+        # Indented, the rest of a name is not taken for another row.
+        name = textwrap.fill(name, max(room, 3), subsequent_indent="  ", break_on_hyphens=False)
+        grid.add_row(*map(Text, [name, *texts]), style=style)
     return grid

@@ -46,6 +46,15 @@ def test_a_sweep_has_a_line_for_each_value_of_the_other_keys(draw):
     assert figure.axes[0].get_xscale() == "log"
 
 
+def test_a_logarithmic_sweep_that_starts_at_zero_is_spread_out(draw):
+    values = [0, 0.001, 0.01, 0.1, 1]
+    settings = [setting("vdn", [1.2, 1.3], values={"method.entropy": value}) for value in values]
+    (ax,) = draw(results(*settings, swept=["method.entropy"]))["sweep-method.entropy"].axes
+    left, right = ax.xaxis.get_transform().transform(ax.get_xlim())
+    assert np.diff(ax.xaxis.get_transform().transform(ax.get_xticks())).min() > 0.1 * (right - left)
+    assert ax.get_xticks().tolist() == values
+
+
 def test_a_crowded_figure_says_how_its_lines_were_chosen(draw):
     settings = [
         setting("vdn", [lr] * 4, values={"method.lr": lr, "method.agent_id": ids})

@@ -47,7 +47,15 @@ def test_labels_stay_text_and_an_ascii_pipe_works():
 def test_a_large_sweep_prints_each_methods_best():
     settings = [setting("vdn", [lr, lr], values={"method.lr": lr}) for lr in range(90)]
     text = printed(results(*settings, swept=["method.lr"]))
-    assert "vdn lr=89" in text and "selected, best of 90" in text and "lr=88" not in text
+    assert "lr=88" not in text
+    assert re.search(r"vdn lr=89 +2 +89\.00 .* selected,\n +best of 90", text)
+
+
+def test_the_verdict_stands_beside_the_difference():
+    text = printed(results(setting("greedy", [1.0, 1.5, 1.2, 1.1]), setting("vdn", SCORES)), against="greedy")
+    assert re.search(r"vdn +1\.26\d ± 0\.\d+ +0\.002 +0\.002 +better", text)
+    alone = printed(results(setting("greedy", SCORES)), against="greedy")
+    assert "0 tests" in " ".join(alone.split())
 
 
 def test_an_unknown_baseline_is_named_with_the_nearest():

@@ -83,8 +83,10 @@ def label_axes(axes: Sequence[Axes], x: str, y: str = "", columns: int | None = 
     columns = columns or columns_for(len(axes))
     for ax in axes[-(len(axes) % columns or columns) :]:
         ax.set_xlabel(wrap(x, 90 // columns))
+    width = 44 if len(axes) == 1 else 28
+    lines = [y] if len(y) <= width else y.replace(" (", "\n(", 1).split("\n", 1)  # the unit stays whole
     for ax in axes[::columns]:
-        ax.set_ylabel(wrap(y, 44 if len(axes) == 1 else 28))
+        ax.set_ylabel("\n".join(wrap(line, width) for line in lines))
 
 
 def wrap(text: str, width: int, lines: int = 3) -> str:
@@ -112,6 +114,11 @@ def exact_styles(study: Study) -> dict[str, dict[str, Any]]:
         name: {"color": "0.35", "linewidth": 0.8, "dashes": _DASHES[index % len(_DASHES)], "zorder": 1.5}
         for index, name in enumerate(names)
     }
+
+
+def exact_line(ax: Axes, value: float, look: Mapping[str, Any], vertical: bool = False) -> None:
+    (ax.axvline if vertical else ax.axhline)(value, **look)
+    ax.autoscale(axis="x" if vertical else "y")  # or a line just inside the limits merges with the frame
 
 
 def line_legend(figure: Figure, lines: Mapping[str, dict], exact: Mapping[str, dict]) -> None:

@@ -31,7 +31,7 @@ def learning_curves(study: Study, view: View, curves: Curves) -> canvas.Picture 
             ax.plot(steps, mean, markevery=(every * index // len(found), every), **styles[name])
             ax.fill_between(steps, mean - half, mean + half, color=styles[name]["color"], alpha=0.18, lw=0)
         for name, value in condition.exact_values(study.metric).items():
-            ax.axhline(value, **exact[name])
+            canvas.exact_line(ax, value, exact[name])
         ax.set_xlim(left=0)
         ax.xaxis.set_major_formatter(EngFormatter(sep=""))
         ax.grid(axis="y")

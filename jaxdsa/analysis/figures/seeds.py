@@ -32,7 +32,7 @@ def seed_dots(study: Study, view: View) -> canvas.Picture:
             ax.plot([mean - half, mean + half], [row, row], color="black", linewidth=1.1)
             ax.plot(mean, row, "D", color="black", markerfacecolor="white", markeredgewidth=0.8)
         for name, value in condition.exact_values(study.metric).items():
-            ax.axvline(value, **exact[name])
+            canvas.exact_line(ax, value, exact[name], vertical=True)
         ax.grid(axis="y")
         ax.tick_params(axis="y", length=0)
     axes[0].set_yticks(range(len(names)), labels)

@@ -133,7 +133,7 @@ def _draw_exact(
     exact = [(s, s.info["exact"].get(name, {}).get(metric, np.nan)) for s in settings]
     if not names_the_task(key):
         if np.isfinite(exact[0][1]):
-            ax.axhline(exact[0][1], **look)
+            canvas.exact_line(ax, exact[0][1], look)
         return
     levels = {places[setting.values[key]]: value for setting, value in exact if key in setting.values}
     if joined:
@@ -148,8 +148,12 @@ def _mark_values(ax: Axes, places: dict, numeric: bool, max_ticks: int) -> None:
     x = np.array(list(places.values()), dtype=float)
     if not numeric:
         ax.set_xlim(-0.5, len(x) - 0.5)
-    elif len(x) > 2 and x[0] > 0 and x[-1] >= 8 * x[0] and _unevenness(np.log(x)) < _unevenness(x):
-        ax.set_xscale("log")
+    elif x[0] >= 0 and _suits_log(x[x > 0]):
+        if x[0] > 0:
+            ax.set_xscale("log")
+        else:
+            ax.set_xscale("symlog", linthresh=x[1], linscale=0.5)
+            ax.autoscale(axis="x")
         ax.xaxis.set_minor_locator(NullLocator())
     elif len(x) > max_ticks or np.diff(x).min() < np.ptp(x) / (2 * max_ticks):
         return
@@ -157,6 +161,10 @@ def _mark_values(ax: Axes, places: dict, numeric: bool, max_ticks: int) -> None:
     width = max(8, 8 * max_ticks // len(ticks))
     texts = [f"{value:g}" if numeric else canvas.wrap(show_value(value), width) for value in ticks]
     ax.set_xticks([places[value] for value in ticks], texts)
+
+
+def _suits_log(x: np.ndarray) -> bool:
+    return len(x) > 2 and x[-1] >= 8 * x[0] and _unevenness(np.log(x)) < _unevenness(x)
 
 
 def _unevenness(x: np.ndarray) -> float:
