@@ -17,7 +17,7 @@ from pathlib import Path
 from typing import Any
 
 JAXDSA = (sys.executable, "-m", "jaxdsa")
-SWEEP = ("method=vdn,mappo", "env.p_on=0.1,0.3", "n_seeds=5", "steps=48000")
+SWEEP = ("method=vdn,mappo", "env.p_on=0.1,0.3", "n_seeds=70", "steps=9600")
 START_SECONDS = 6  # a kill this early falls in imports, planning or compiling
 
 

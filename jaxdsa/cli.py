@@ -1,6 +1,7 @@
 """The command line. Each command imports what it needs when it runs, so that --help answers at once."""
 
 import contextlib
+import gc
 import signal
 import sys
 from collections.abc import Iterator
@@ -190,6 +191,8 @@ def main() -> None:
         raise Interrupted(number, "Stopped.")
 
     signal.signal(signal.SIGTERM, terminate)
+    # Importing and tracing make objects that stay, and searching them for garbage delays the first step.
+    gc.set_threshold(200_000)
     # A console that lacks a character such as ± should not end a run.
     sys.stdout.reconfigure(errors="replace", line_buffering=True)  # type: ignore[union-attr]
     app(prog_name="jaxdsa")

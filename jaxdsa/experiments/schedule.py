@@ -5,6 +5,7 @@ from collections.abc import Collection, Hashable
 from typing import NamedTuple
 
 import jax
+import optax
 
 import jaxdsa
 from jaxdsa.errors import ConfigError
@@ -14,6 +15,7 @@ from jaxdsa.store.meta import run_id
 from jaxdsa.training.layout import Layout, choose_layout
 
 Layouts = dict[str, dict[str, int]]  # by setting
+_VERSIONS = [package.__version__ for package in (jaxdsa, jax, optax)]  # these decide what a state holds
 
 
 class Run(NamedTuple):
@@ -86,9 +88,7 @@ def schedule(plan: Plan, finished: Collection[str], layouts: Layouts) -> list[Gr
             layout = Layout(**fields) if fields else None
             width = layout.width if layout else len(runs)
             parts = [runs[start : start + width] for start in range(0, len(runs), width)]
-            blocks = [
-                Block(digest([[run.id for run in part], fields, jaxdsa.__version__]), part) for part in parts
-            ]
+            blocks = [Block(digest([[run.id for run in part], fields, _VERSIONS]), part) for part in parts]
             groups.append(Group(settings, layout, blocks))
     return groups
 

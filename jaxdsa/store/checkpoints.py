@@ -28,19 +28,19 @@ def load_policies(directory: Path, batch: str) -> Arrays:
     return _load(batch_folder(directory, batch) / "policies")
 
 
-def save_state(directory: Path, block: str, updates: int, arrays: Arrays) -> None:
+def save_state(directory: Path, block: str, updates: int, leaves: list[np.ndarray]) -> None:
     """Save a block in training. The state before it stays, in case this one is damaged later."""
     folder = _state_folder(directory, block)
-    _save(folder / str(updates), arrays)
+    _save(folder / str(updates), {str(index): leaf for index, leaf in enumerate(leaves)})
     for old in _newest_first(folder)[2:]:
         shutil.rmtree(old)
 
 
-def load_state(directory: Path, block: str) -> tuple[int, Arrays] | None:
-    """The updates done and the arrays of the newest intact state of a block, if there is one."""
+def load_state(directory: Path, block: str) -> tuple[int, list[np.ndarray]] | None:
+    """The updates done and the leaves of the newest intact state of a block, if there is one."""
     for path in _newest_first(_state_folder(directory, block)):
         try:
-            return int(path.name), _load(path)
+            return int(path.name), list(_load(path).values())
         except DamagedCheckpoint:
             shutil.rmtree(path)
     return None

@@ -7,7 +7,7 @@ import pytest
 from jaxdsa.errors import ConfigError
 from jaxdsa.experiments import api
 from jaxdsa.experiments.evaluation import evaluate
-from tests.experiments.helpers import snapshot
+from tests.experiments.helpers import TINY_TASK, snapshot
 
 
 def test_saved_policies_repeat_their_scores_and_meet_new_conditions(reference, finished):
@@ -49,3 +49,18 @@ def test_missing_policies_are_named(finished):
     shutil.rmtree(finished / "checkpoints")
     with pytest.raises(ConfigError, match="policies is missing or damaged"):
         evaluate(finished, [], Path("b"))
+
+
+def test_a_value_that_training_replaced_is_not_silently_ignored(finished):
+    shift = ["env.shift_step=100", "env.shift_p_on=0.9"]
+    with pytest.raises(ConfigError, match=r"env.p_on=0.1 would have no effect.*to 0.9 "):
+        evaluate(finished, [*shift, "env.p_on=0.1"], Path("b"))
+
+
+def test_a_population_reports_its_winner_and_is_evaluated_with_the_winners_values():
+    search = ("pbt.epsilon=[0.5,1]", "pbt.size=3", "pbt.rounds=2")
+    trained = api.run(*TINY_TASK, "method=greedy", *search, "n_seeds=2", out="a", quiet=True).runs
+    assert list(trained["steps_taken"]) == [3 * 480] * 2
+    assert trained["winner_epsilon"].between(0.4, 1).all() and trained["winner_epsilon"].is_unique
+    again = evaluate(Path("a"), [], Path("b"), quiet=True).runs
+    pd.testing.assert_frame_equal(again.filter(like="eval_"), trained.filter(like="eval_"), rtol=1e-5)

@@ -1,6 +1,8 @@
 import json
+import math
 import shutil
 import signal
+import sys
 from pathlib import Path
 
 import jax
@@ -10,7 +12,7 @@ import pytest
 
 import jaxdsa
 from jaxdsa.errors import ConfigError
-from jaxdsa.experiments import api, folder, worker
+from jaxdsa.experiments import api, folder, interrupts, worker
 from jaxdsa.experiments.interrupts import Interrupted
 from jaxdsa.store import checkpoints
 from jaxdsa.training.engine import Engine
@@ -166,3 +168,33 @@ def test_an_unused_gpu_is_reported(monkeypatch, capsys):
     monkeypatch.setattr(api.devices, "unused_accelerator", lambda: "A GPU goes unused.")
     api.dry_run(*TINY)
     assert "A GPU goes unused." in capsys.readouterr().err
+
+
+def test_a_second_ctrl_c_stops_at_once_but_an_echo_of_the_first_does_not(monkeypatch):
+    monkeypatch.setattr(interrupts, "ECHO_SECONDS", math.inf)
+    with interrupts.deferred_signals() as stop:
+        signal.raise_signal(signal.SIGINT)
+        signal.raise_signal(signal.SIGINT)
+        assert stop.signal_number == signal.SIGINT
+        monkeypatch.setattr(interrupts, "ECHO_SECONDS", -1)
+        with pytest.raises(KeyboardInterrupt):
+            signal.raise_signal(signal.SIGINT)
+
+
+@pytest.mark.parametrize("terminal", [True, False])
+def test_progress_shows_on_a_terminal_only(monkeypatch, capsys, terminal):
+    monkeypatch.setattr(sys.stderr, "isatty", lambda: terminal)
+    monkeypatch.setenv("TERM", "xterm")
+    jaxdsa.run(*TINY)
+    printed = capsys.readouterr()
+    assert "greedy alpha=0.1" in printed.out and "\x1b" not in printed.out
+    assert ("100%" in printed.err and "steps/s" in printed.err) if terminal else printed.err == ""
+
+
+@pytest.mark.parametrize(("n_agents", "n_channels"), [(1, 1), (1, 2), (3, 1)])
+def test_the_smallest_tasks_without_pus_meet_their_exact_values(n_agents, n_channels):
+    task = (f"env.n_agents={n_agents}", f"env.n_channels={n_channels}", "env.p_on=0")
+    results = jaxdsa.run(*task, "method=random", "steps=120", "n_seeds=1", quiet=True)
+    ((setting,), (row,)) = results.settings.values(), results.runs.to_dict("records")
+    assert row["eval_throughput"] == pytest.approx(setting["exact"]["Random"]["throughput"], rel=0.03)
+    assert row["eval_collision"] == (n_agents > n_channels)

@@ -6,6 +6,8 @@ import jaxdsa
 from jaxdsa.errors import ConfigError
 from jaxdsa.experiments import api
 from jaxdsa.experiments.evaluation import evaluate
+from jaxdsa.experiments.user_modules import UserModules
+from jaxdsa.experiments.variants import build_method
 from tests.experiments.helpers import TINY_TASK, plan_of, write
 
 MODULE = """
@@ -89,3 +91,12 @@ def test_a_module_that_cannot_be_imported_is_bad_input():
     write("study/my_constants.py", "FIRST = = 0")
     with pytest.raises(ConfigError, match=r"SyntaxError.*my_constants.py, line 1"):
         jaxdsa.run("study/a.yaml")
+
+
+@pytest.mark.parametrize("key", ["mixer", "MIXER"])
+def test_a_part_is_not_imported_without_leave_however_its_key_is_spelt(key, monkeypatch):
+    monkeypatch.syspath_prepend("study")
+    modules = UserModules([Path("study")], allowed=[])
+    with pytest.raises(ConfigError, match="--allow-import my_module"):
+        build_method("vdn", jaxdsa.make_env("dsa"), "tuned", {key: "my_module:Spread"}, modules)
+    assert not Path("imported").exists()

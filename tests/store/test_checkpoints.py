@@ -7,14 +7,13 @@ from jaxdsa.store import checkpoints
 
 def leaves(value):
     noise = np.random.default_rng(value).random(50_000, np.float32)
-    arrays = [noise, np.zeros((2, 0), np.uint8), np.array(True), np.full(3, value, jnp.bfloat16), *np.eye(9)]
-    return {str(index): array for index, array in enumerate(arrays)}
+    return [noise, np.zeros((2, 0), np.uint8), np.array(True), np.full(3, value, jnp.bfloat16), *np.eye(9)]
 
 
 def assert_state(directory, updates):
     found, loaded = checkpoints.load_state(directory, "block")
     assert found == updates
-    for got, expected in zip(loaded.values(), leaves(updates).values(), strict=True):
+    for got, expected in zip(loaded, leaves(updates), strict=True):
         np.testing.assert_array_equal(got, expected, strict=True)
 
 
