@@ -19,7 +19,9 @@ def test_without_an_idle_action_it_is_random(name):
 def test_the_aloha_value(n, p_send, successes):
     env = make_env("dsa", n_agents=n, n_channels=1, p_on=0, idle_action=True)
     log = watch("s_aloha", env, 20_000, p_send=p_send)
-    assert (log.reward > 0).sum(-1).mean() == pytest.approx(successes, abs=0.006)
+    measured = (log.reward > 0).sum(-1).mean()
+    print(f"{n} users, {p_send=}: {measured:.4f} successes a slot")
+    assert measured == pytest.approx(successes, abs=0.006)
 
 
 def test_each_failure_halves_the_sending_and_an_ack_restores_it():

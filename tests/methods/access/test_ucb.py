@@ -1,5 +1,6 @@
 import numpy as np
 import pytest
+from scipy.stats import sem
 
 from jaxdsa import make_env
 from tests.methods.access.bench import Bernoulli, watch
@@ -20,6 +21,7 @@ def test_the_regret_on_nine_arms(name, settings, regret, deviation):
     runs = 16
     log = watch(name, NINE_ARMS, 10_000, runs, index="kl", max_rate=1, **settings)
     earned = (np.array(NINE_ARMS.means)[log.actions] * log.alone).sum(axis=(1, 2))
+    print(f"{name} {settings}: {39_000 - earned.mean():.0f}, standard error {sem(earned):.0f}")
     assert 39_000 - earned.mean() == pytest.approx(regret, abs=3 * deviation / runs**0.5)
 
 
