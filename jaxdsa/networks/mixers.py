@@ -9,6 +9,7 @@ from jax import Array
 from jax.lax import stop_gradient
 
 from jaxdsa.envs import Entities
+from jaxdsa.errors import ConfigError
 from jaxdsa.networks.layers import MLP, Dense, EntityAttention
 from jaxdsa.settings import setting
 
@@ -43,6 +44,9 @@ class Mixer(nn.Module):
     def penalty(self, team: Team, greedy: Team, value: Array) -> Array | float:
         """Added to each squared TD error. `value` is this mixer's output for `team`."""
         return 0.0
+
+    def check(self) -> None:
+        """Raise ConfigError if the settings, each valid alone, do not go together."""
 
 
 class Independent(Mixer):
@@ -176,6 +180,10 @@ class AttentionMixer(Qmix):
     mixer_heads: int = setting(4, "Attention heads of each hypernetwork.", low=1, high=64)
 
     needs_entities: ClassVar[bool] = True
+
+    def check(self) -> None:
+        if self.mixer_hidden % self.mixer_heads:
+            raise ConfigError(f"mixer_heads={self.mixer_heads} must divide mixer_hidden={self.mixer_hidden}.")
 
     @nn.compact
     def __call__(self, team: Team, pairs: Array | None = None) -> Array:
