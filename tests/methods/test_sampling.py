@@ -1,0 +1,27 @@
+import jax
+import numpy as np
+import pytest
+
+from jaxdsa.methods.sampling import entropy, log_policy, sample
+
+
+@jax.jit
+@jax.value_and_grad
+def masked_entropy(logits, mask):
+    return entropy(log_policy(logits, mask))
+
+
+@pytest.mark.parametrize(
+    ("mask", "expected"), [([1, 1, 0], np.log(2)), ([1, 0, 0], 0), ([0, 0, 0], np.log(3))]
+)
+def test_a_masked_policy_has_finite_entropy_and_gradients(mask, expected):
+    value, gradient = masked_entropy(np.zeros(3), np.array(mask, bool))
+    assert value == pytest.approx(expected)
+    assert np.isfinite(gradient).all()
+
+
+def test_draws_follow_the_weights_and_never_land_on_a_zero():
+    weights = np.float32([0, 1, 0, 3, 0])
+    evenly = np.float32((np.arange(400) + 0.5) / 400)
+    assert np.bincount(jax.jit(sample)(evenly, weights), minlength=5).tolist() == [0, 100, 0, 300, 0]
+    assert jax.jit(sample)(np.float32([0, 1 - 2.0**-24]), weights).tolist() == [1, 3]

@@ -1,0 +1,147 @@
+import functools
+import subprocess
+import sys
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+import pytest
+
+import jaxdsa
+from jaxdsa import ConfigError, Method, make_env, make_method, setting
+from jaxdsa.methods.protocol import Decision
+from jaxdsa.training.loop import MAX_STEPS
+from tests.probes import KEY, LEARNERS, Counter, at, method_with, quick
+
+DSA = make_env("dsa", n_agents=3, n_channels=4, episode_length=6, history=2)
+
+
+class Climber(Method):
+    """Its one weight grows with each update. It plays that number, and `Counter` pays 1 more."""
+
+    growth: float = setting(1.0, "Added by an update.")
+
+    def init(self, key, env, steps):
+        return 0.0
+
+    def params(self, learner):
+        return learner
+
+    def act(self, chance, env, params, memory, view, clock):
+        return Decision(None, jnp.full(env.n_agents, params))
+
+    def update(self, key, env, learner, trajectory, clock):
+        return learner + self.growth
+
+
+def test_each_point_covers_its_own_rollouts_and_the_final_weights_are_scored():
+    result = jaxdsa.train(KEY, Counter(episode_length=1), Climber(n_envs=2, rollout_length=3), steps=48)
+    assert result.curve["steps"].tolist() == [6, 12, 18, 24, 30, 36, 42, 48]
+    assert result.curve["return"].tolist() == [1, 2, 3, 4, 5, 6, 7, 8]
+    assert result.training["return"] == 7.5
+    assert (result.policy.params, result.evaluation["return"], result.diverged) == (8, 9, False)
+
+
+def test_weights_that_are_not_finite_mark_the_run():
+    method = Climber(n_envs=2, rollout_length=3, growth=np.inf)
+    assert jaxdsa.train(KEY, Counter(episode_length=1), method, steps=48).diverged
+
+
+def test_a_budget_is_rounded_up_and_every_update_happens():
+    result = jaxdsa.train(KEY, Counter(episode_length=1), Climber(n_envs=2, rollout_length=2), steps=1_601)
+    assert result.policy.params == 401
+    assert result.curve["steps"][-2:].tolist() == [1_596, 1_604]
+    assert result.curve["return"][-2:].tolist() == [398, 400.5]
+
+
+@pytest.mark.parametrize(
+    ("settings", "steps", "message"),
+    [
+        ({"n_envs": 64, "rollout_length": 32, "warmup": 0}, 1_000, "takes 2,048 steps"),
+        ({"warmup": 1_000}, 1_000, "too few for one update"),
+        ({}, 1e4, "Python int"),
+        ({}, 2**31 + 10, "over the limit"),
+    ],
+)
+def test_a_budget_that_cannot_be_kept_is_refused(settings, steps, message):
+    with pytest.raises(ConfigError, match=message):
+        jaxdsa.train(KEY, Counter(), make_method("vdn", Counter(), **settings), steps=steps)
+
+
+def test_counters_are_exact_at_the_largest_budget():
+    method = Climber(rollout_length=1, growth=0.0)
+
+    @quick
+    def last_step():
+        state = jaxdsa.init(KEY, Counter(), method, MAX_STEPS).replace(updates_done=jnp.int32(MAX_STEPS - 2))
+        state = jaxdsa.step(state)
+        return jaxdsa.finish(state).curve["steps"], state.updates_done, state.windows.counts[:, 1]
+
+    steps, updates, counts = last_step()
+    assert (int(steps[-1]), int(updates)) == (MAX_STEPS, MAX_STEPS - 1)
+    assert counts.tolist() == [0] * 199 + [1]
+
+
+def test_ten_times_the_budget_gives_outputs_of_the_same_size():
+    method = method_with("vdn", DSA, n_envs=1, rollout_length=6)
+    short, long = (jaxdsa.train.eval_shape(KEY, DSA, method, steps=steps) for steps in (12_000, 120_000))
+    assert short == long
+    assert short.curve["throughput"].shape == (200,)
+
+
+@pytest.mark.parametrize("name", ["idrqn", "qdn", "ippo", "coma_lite"])
+def test_a_step_returns_the_types_that_it_was_given(name):
+    state = jax.eval_shape(lambda: jaxdsa.init(KEY, DSA, make_method(name, DSA), 24_000))
+    assert jax.eval_shape(jaxdsa.step, state) == state
+
+
+def test_other_numbers_and_a_rebuilt_method_need_no_new_program():
+    for name in LEARNERS:
+        one, other = (jax.tree.structure(make_method(name, DSA, lr=lr, gamma=lr)) for lr in (0.1, 0.2))
+        assert one == other and hash(one) == hash(other)
+    step = quick(jaxdsa.step)
+    for growth in (1.0, 2.0):
+        state = quick(jaxdsa.init, static_argnums=3)(KEY, Counter(), Climber(growth=growth), 360)
+        assert step(step(step(state))).learner == 3 * growth
+    assert step._cache_size() == 1
+
+
+@pytest.mark.parametrize("name", ["vdn", "mappo"])
+def test_a_run_in_a_batch_of_seeds_rates_and_tasks_equals_its_solo_run(name):
+    sizes = {"hidden": 8, "critic_hidden": [8], "rollout_length": 6, "warmup": 12, "batch_size": 4}
+    method = method_with(name, DSA, "paper", network="mlp", agent_id=True, **sizes)
+
+    def run(key, lr, p_on):
+        result = jaxdsa.train(key, DSA.replace(p_on=p_on), method.replace(lr=lr), steps=60, eval_episodes=2)
+        return result.policy.params, result.curve, result.evaluation
+
+    # Each later run differs from the first in one respect.
+    runs = (
+        jax.random.split(KEY)[np.array([0, 1, 0, 0])],
+        np.float32([1, 1, 3, 1]) / 100,
+        np.float32([3, 3, 3, 7]) / 10,
+    )
+    batch, solo = jax.device_get(quick(jax.vmap(run))(*runs)), quick(run)
+    for index in range(4):
+        close = functools.partial(np.testing.assert_allclose, atol=2e-4)
+        jax.tree.map(close, at(batch, index), solo(*at(runs, index)))
+    weights = batch[0]["params"]["identity"]
+    assert np.abs(weights[1:] - weights[0]).max(axis=(1, 2)).min() > 5e-3
+
+
+RECURRENT_SEEDS = """
+import jax, jaxdsa
+from tests.probes import quick
+env = jaxdsa.make_env("matrix", game="two_step")
+method = jaxdsa.make_method("idrqn", env, hidden=32, rollout_length=4, warmup=0, batch_size=2)
+for n_seeds in (8, 64):
+    keys = jax.random.split(jax.random.key(0), n_seeds)
+    print(int((~quick(jax.vmap(lambda key: jaxdsa.train(key, env, method, steps=8)))(keys).diverged).sum()))
+"""
+
+
+def test_a_users_own_vmap_over_a_recurrent_learner_does_not_hang(pytestconfig):
+    """With JAX 0.10 it would if an initialiser were orthogonal."""
+    command = [sys.executable, "-c", RECURRENT_SEEDS]
+    printed = subprocess.check_output(command, cwd=pytestconfig.rootpath, timeout=300)
+    assert printed.split() == [b"8", b"64"]

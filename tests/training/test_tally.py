@@ -1,0 +1,19 @@
+import numpy as np
+
+from jaxdsa.training.rollout import Outcome
+from jaxdsa.training.tally import tally
+from tests.probes import Counter
+
+
+def means(done):
+    metrics = {"return": np.float32([6, 2]), "time": np.float32([3, 1])}
+    return tally(Counter(), Outcome(None, None, np.array(done), metrics)).means(metrics)
+
+
+def test_a_return_counts_only_once_its_episode_has_ended():
+    assert means([True, False]) == {"return": 6, "time": 2}
+
+
+def test_with_no_ended_episode_the_return_is_missing():
+    found = means([False, False])
+    assert np.isnan(found["return"]) and found["time"] == 2
