@@ -5,7 +5,6 @@ them; everything else is static and fixes the compiled program. A field made wit
 object, such as a mixer, whose own settings count as its owner's.
 """
 
-import contextlib
 import dataclasses
 import functools
 import importlib
@@ -182,8 +181,11 @@ def parse(name: str, declaration: Declaration, raw: Any) -> Any:
         if isinstance(value, bool):
             raise ConfigError(f"{name} must be a number, not {value}.")
         if isinstance(value, str):
-            with contextlib.suppress(ValueError):
+            try:
                 value = float(value)
+            except ValueError:
+                if str not in kinds:
+                    raise ConfigError(f"{name} cannot be {raw!r:.80}: it must be a number.") from None
     try:
         value = _adapter(declaration.type).validate_python(value)
     except pydantic.ValidationError as error:

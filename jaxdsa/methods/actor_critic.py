@@ -9,7 +9,7 @@ from jax import Array
 from jaxdsa.envs import Env
 from jaxdsa.errors import ConfigError
 from jaxdsa.methods import losses
-from jaxdsa.methods.learner import Learner, blank_view, during
+from jaxdsa.methods.learner import Learner, blank_view, during, in_turn_if_large
 from jaxdsa.methods.losses import masked_mean
 from jaxdsa.methods.protocol import Clock, Decision, Trajectory, View
 from jaxdsa.methods.sampling import entropy, log_policy, pick, sample
@@ -217,6 +217,12 @@ class ActorCritic(Learner):
         return jnp.mean(errors) - masked_mean(gain, view.alive)
 
     def update(
+        self, key: Array, env: Env, learner: ActorCriticState, trajectory: Trajectory, clock: Clock
+    ) -> ActorCriticState:
+        rows = self._n_sequences // self.minibatches * env.n_agents
+        return in_turn_if_large(type(self).learn, rows)(self, key, env, learner, trajectory, clock)
+
+    def learn(
         self, key: Array, env: Env, learner: ActorCriticState, trajectory: Trajectory, clock: Clock
     ) -> ActorCriticState:
         keys = jax.random.split(key, 1 + self.epochs)

@@ -8,7 +8,7 @@ from jax import Array
 
 from jaxdsa.errors import ConfigError
 from jaxdsa.methods.protocol import Clock
-from jaxdsa.methods.sampling import masked
+from jaxdsa.methods.sampling import best, masked
 from jaxdsa.settings import Settings, setting
 
 
@@ -43,7 +43,7 @@ class EpsilonGreedy(Exploration):
             raise ConfigError("A geometric curve cannot reach 0. Raise epsilon or use anneal_curve=linear.")
 
     def probabilities(self, q: Array, mask: Array, clock: Clock | None) -> Array:
-        greedy = jax.nn.one_hot(jnp.argmax(masked(q, mask), axis=-1), q.shape[-1], dtype=q.dtype)
+        greedy = jax.nn.one_hot(best(q, mask), q.shape[-1], dtype=q.dtype)
         if clock is None:
             return greedy
         epsilon = self.annealed(self.epsilon_start, self.epsilon_end, clock)

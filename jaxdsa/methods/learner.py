@@ -1,5 +1,6 @@
 """What the Q-learner and the actor-critic learner share: the agent network, the reward and the optimiser."""
 
+from collections.abc import Callable
 from typing import Any
 
 import jax
@@ -11,6 +12,8 @@ from jaxdsa.envs import Entities, Env, blank_time_step
 from jaxdsa.methods.protocol import Clock, Method, View
 from jaxdsa.networks.agents import AgentInputs, AgentNetwork
 from jaxdsa.settings import setting
+
+MANY_ROWS = 256
 
 
 class Learner(Method):
@@ -99,6 +102,16 @@ class Learner(Method):
         rate = lr * (1 - self.lr_decay * progress)
         steps, optimizer = self.direction.update(gradient, optimizer)
         return jax.tree.map(lambda weight, step: weight - rate * step, params, steps), optimizer
+
+
+def in_turn_if_large(function: Callable, rows: int) -> Callable:
+    """Under `vmap` on a CPU, let runs take turns at a function whose matrix products have many `rows`.
+
+    Side by side they would gain nothing, and each would need its own working memory.
+    """
+    if rows < MANY_ROWS or jax.default_backend() != "cpu":
+        return function
+    return jax.custom_batching.sequential_vmap(jax.jit(function))
 
 
 def noise_rngs(key: Array | None) -> dict[str, Array]:

@@ -78,6 +78,9 @@ _TUNED: Preset = {"network": "mlp", "hidden": 32, "gamma": 0.0, "id_scale": 3.0}
 _TUNED_Q: Preset = {
     **_TUNED,
     "lr": 3e-3,
+    "lr_decay": 0.9,
+    "anneal": 0.25,
+    "epsilon_end": 0.04,
     "rollout_length": 20,
     "window": 1,
     "batch_size": 64,
@@ -86,7 +89,15 @@ _TUNED_Q: Preset = {
     "mixer_hidden": 32,
     "mixing_units": 8,
 }
-_TUNED_PPO: Preset = {**_TUNED, "lr": 3e-3, "rollout_length": 20, "entropy": 0.003, "reward": "team"}
+_TUNED_PPO: Preset = {
+    **_TUNED,
+    "lr": 2e-3,
+    "lr_decay": 0.5,
+    "entropy": 0.01,
+    "entropy_decay": 1.0,
+    "rollout_length": 20,
+    "reward": "team",
+}
 
 DSA: dict[str, dict[str, Preset]] = {
     "idqn": {"paper": _PAPER_IDQN, "tuned": _TUNED_Q},

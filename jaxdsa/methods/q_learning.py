@@ -11,10 +11,10 @@ from jaxdsa.envs import Env
 from jaxdsa.errors import ConfigError
 from jaxdsa.methods import losses, replay
 from jaxdsa.methods.exploration import EXPLORATIONS, Exploration
-from jaxdsa.methods.learner import Learner, blank_view, during, entities_of, noise_rngs
+from jaxdsa.methods.learner import Learner, blank_view, during, entities_of, in_turn_if_large, noise_rngs
 from jaxdsa.methods.protocol import Clock, Decision, Trajectory, View
 from jaxdsa.methods.replay import Batch, Replay
-from jaxdsa.methods.sampling import masked, pick, sample
+from jaxdsa.methods.sampling import best, pick, sample
 from jaxdsa.networks.agents import AgentInputs, AgentNetwork
 from jaxdsa.networks.mixers import MIXERS, Mixer, Team
 from jaxdsa.settings import part, setting
@@ -67,6 +67,7 @@ class QLearner(Learner):
 
     def check(self) -> None:
         self.exploration.check()
+        self.mixer.check()
         if self.reward == "own" and not self.mixer.per_agent:
             raise ConfigError("A mixer learns one value for the team. Use reward=team, or mixer=none.")
         if self.n_step > 1 and self.td_lambda is not None:
@@ -129,18 +130,15 @@ class QLearner(Learner):
         def run(agents: AgentNetwork) -> tuple[Utilities, Utilities]:
             hidden = self.blank_hidden(env, inputs.first.shape[1])
             if hidden is None:
-                now, later = (
-                    agents.features(None, during(inputs, 0, -1)),
-                    agents.features(None, during(inputs, 1)),
-                )
-            else:
-                if self.burn_in:
-                    hidden = jax.lax.stop_gradient(
-                        agents.features(hidden, during(inputs, 0, self.burn_in))[-1]
-                    )
-                features = agents.features(hidden, during(inputs, self.burn_in))
-                now, later = features[:-1], features[1:]
-            return Utilities(agents.head(now), now), Utilities(agents.head(later), later)
+                now, later = (agents.features(None, during(inputs, *span)) for span in ((0, -1), (1, None)))
+                return Utilities(agents.head(now), now), Utilities(agents.head(later), later)
+            if self.burn_in:
+                warmed = agents.features(hidden, during(inputs, 0, self.burn_in))
+                hidden = jax.lax.stop_gradient(warmed[-1])
+            features = agents.features(hidden, during(inputs, self.burn_in))
+            # Two calls of the head are two draws of its noise. Without noise the compiler merges them.
+            now, later = (Utilities(agents.head(features), features) for _ in range(2))
+            return during(now, 0, -1), during(later, 1)
 
         return self.agents(env).apply(params, method=run, rngs=noise_rngs(key))
 
@@ -193,13 +191,18 @@ class QLearner(Learner):
             return replay.sample_episodes(key, memory, env, self.batch_size)
         return replay.sample_windows(key, memory, env, self.batch_size, self.window, self.burn_in)
 
+    def gradient(self, keys: Array, env: Env, weights: Weights, target: Weights, memory: Replay) -> Weights:
+        return jax.grad(self.loss)(weights, target, keys[1], env, self.sample(keys[0], env, memory))
+
     def update(self, key: Array, env: Env, learner: QState, trajectory: Trajectory, clock: Clock) -> QState:
         memory = replay.add(learner.replay, trajectory, self.learning_reward(trajectory.reward))
         keys = jax.random.split(key, (self.replay_ratio, 2))
 
+        steps_at_once = 1 if self.network == "gru" else self.window or env.episode_length
+        gradient_of = in_turn_if_large(type(self).gradient, self.batch_size * steps_at_once * env.n_agents)
+
         def gradient_step(index: Array, carry: tuple[Weights, Any]) -> tuple[Weights, Any]:
-            batch = self.sample(keys[index, 0], env, memory)
-            gradient = jax.grad(self.loss)(carry[0], learner.target, keys[index, 1], env, batch)
+            gradient = gradient_of(self, keys[index], env, carry[0], learner.target, memory)
             return self.descend(*carry, gradient, self.lr, clock)
 
         n_steps = jnp.where(clock.step >= self.warmup, self.replay_ratio, 0)
@@ -212,7 +215,7 @@ class QLearner(Learner):
 
 
 def greedy(utilities: Utilities, view: View) -> Array:
-    return jnp.argmax(masked(utilities.q, view.action_mask), axis=-1)
+    return best(utilities.q, view.action_mask)
 
 
 def _value_and_penalty(mixer: Mixer, team: Team, greedy: Team) -> tuple[Array, Array | float]:

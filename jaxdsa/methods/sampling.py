@@ -29,4 +29,16 @@ def sample(uniform: Array, weights: Array) -> Array:
     """Draw in proportion to `weights` from one uniform number in [0, 1) per agent. Weight 0 is never drawn."""
     cumulative = jnp.where(weights > 0, jnp.cumsum(weights, axis=-1), 0)
     passed = cumulative > uniform[..., None] * cumulative.max(axis=-1, keepdims=True)
-    return jnp.argmax(passed, axis=-1).astype(jnp.int32)
+    return _first(passed)
+
+
+def best(scores: Array, mask: Array) -> Array:
+    """The first legal action with the highest score."""
+    scores = jnp.where(mask, scores, -jnp.inf)
+    return _first(scores == scores.max(axis=-1, keepdims=True))
+
+
+def _first(flags: Array) -> Array:
+    """As `argmax`, which is several times slower on a CPU. The last index stands in if no flag is set."""
+    count = flags.shape[-1]
+    return jnp.min(jnp.where(flags, jnp.arange(count, dtype=jnp.int32), count - 1), axis=-1)

@@ -1,73 +1,113 @@
-"""A GRU over whole sequences, with every matrix product that can leave the loop outside it."""
+"""A GRU over whole sequences, with a gradient written by hand so that a CPU spends its time on products."""
+
+from typing import NamedTuple
 
 import flax.linen as nn
 import jax
 import jax.numpy as jnp
 from jax import Array
 
-from jaxdsa.networks.layers import Dense, uniform
+from jaxdsa.networks.layers import uniform
+
+# With fewer rows, products that can leave the loop do, as one large product. With more they stay in the cache.
+FEW_ROWS = 32
+
+
+class Weights(NamedTuple):
+    """The last axis holds the reset gate, the update gate and the candidate, side by side."""
+
+    input_kernel: Array
+    input_bias: Array
+    kernel: Array
+    bias: Array  # of the candidate's recurrent part only
 
 
 class GRU(nn.Module):
     @nn.compact
     def __call__(self, hidden: Array, x: Array, first: Array) -> Array:
         """The state after each step of x [T, ..., F]. It is cleared before a step where `first` holds."""
-        width, length = hidden.shape[-1], len(x)
-        kernel = self.param("kernel", uniform(width**-0.5), (width, 3 * width))
-        bias = self.param("bias", nn.initializers.zeros, (width,), jnp.float32)
-        projected = Dense(3 * width)(x).reshape(length, -1, 3 * width)
+        width, length, inputs = hidden.shape[-1], len(x), x.shape[-1]
+        weights = Weights(
+            self.param("input_kernel", uniform(inputs**-0.5), (inputs, 3 * width)),
+            self.param("input_bias", nn.initializers.zeros, (3 * width,), jnp.float32),
+            self.param("kernel", uniform(width**-0.5), (width, 3 * width)),
+            self.param("bias", nn.initializers.zeros, (width,), jnp.float32),
+        )
         keep = jnp.broadcast_to(~first, x.shape[:-1]).reshape(length, -1, 1).astype(x.dtype)
-        states = unroll(kernel, bias, hidden.reshape(-1, width), projected, keep)
+        states = unroll(weights, hidden.reshape(-1, width), x.reshape(length, -1, inputs), keep)
         return states.reshape(length, *hidden.shape)
 
 
-def _gates(bias: Array, projected: Array, recurrent: Array) -> tuple[Array, Array, Array, Array]:
-    (x_reset, x_update, x_new), (h_reset, h_update, h_new) = (
-        jnp.split(both, 3, axis=-1) for both in (projected, recurrent)
-    )
-    reset, update = jax.nn.sigmoid(x_reset + h_reset), jax.nn.sigmoid(x_update + h_update)
-    return reset, update, jnp.tanh(x_new + reset * (h_new + bias)), h_new + bias
+def _sigmoid(x: Array) -> Array:
+    return 0.5 * jnp.tanh(0.5 * x) + 0.5  # XLA vectorises this form on a CPU
 
 
-def _forward(kernel: Array, bias: Array, hidden: Array, projected: Array, keep: Array) -> tuple[Array, tuple]:
-    def cell(hidden: Array, inputs: tuple[Array, Array]) -> tuple[Array, tuple[Array, Array, Array]]:
+def _rows(x: Array) -> Array:
+    return x.reshape(-1, x.shape[-1])
+
+
+def _forward(weights: Weights, hidden: Array, x: Array, keep: Array) -> tuple[Array, tuple]:
+    lifted = len(hidden) < FEW_ROWS
+
+    def project(x: Array) -> Array:
+        return (_rows(x) @ weights.input_kernel + weights.input_bias).reshape(*x.shape[:-1], -1)
+
+    def cell(hidden: Array, inputs: tuple[Array, Array]) -> tuple[Array, tuple]:
         before = hidden * inputs[1]
-        recurrent = before @ kernel
-        _, update, new, _ = _gates(bias, inputs[0], recurrent)
+        x_reset, x_update, x_new = jnp.split(inputs[0] if lifted else project(inputs[0]), 3, axis=-1)
+        h_reset, h_update, h_new = jnp.split(before @ weights.kernel, 3, axis=-1)
+        reset, update, h_new = (
+            _sigmoid(x_reset + h_reset),
+            _sigmoid(x_update + h_update),
+            h_new + weights.bias,
+        )
+        new = jnp.tanh(x_new + reset * h_new)
         after = new + update * (before - new)
-        return after, (after, before, recurrent)
+        return after, (after, before, (reset, update, new, h_new))
 
-    _, (states, before, recurrent) = jax.lax.scan(cell, hidden, (projected, keep))
-    return states, (kernel, bias, projected, keep, before, recurrent)
+    _, (states, before, gates) = jax.lax.scan(cell, hidden, (project(x) if lifted else x, keep))
+    return states, (weights, x, keep, before, gates)
 
 
-def _backward(saved: tuple, d_states: Array) -> tuple[Array, Array, Array, Array, None]:
-    """Automatic differentiation would store every gate and add to the kernel's gradient in each step."""
-    kernel, bias, projected, keep, before, recurrent = saved
-    transposed = kernel.T
+def _backward(saved: tuple, d_states: Array) -> tuple[Weights, Array, Array, None]:
+    weights, x, keep, before, gates = saved
+    lifted, width = before.shape[1] < FEW_ROWS, len(weights.bias)
+    input_transposed, transposed = weights.input_kernel.T, weights.kernel.T
 
-    def cell(d_after: Array, inputs: tuple[Array, ...]) -> tuple[Array, tuple[Array, Array]]:
-        d_state, projected, keep, before, recurrent = inputs
-        reset, update, new, h_new = _gates(bias, projected, recurrent)
-        d_after += d_state
+    def products(x: Array, before: Array, d_projected: Array, d_recurrent: Array) -> tuple[Weights, Array]:
+        """The gradients of the weights and of the inputs, for one step or for all."""
+        d_projected, d_recurrent = _rows(d_projected), _rows(d_recurrent)
+        d_weights = Weights(
+            _rows(x).T @ d_projected,
+            d_projected.sum(0),
+            _rows(before).T @ d_recurrent,
+            d_recurrent.sum(0)[-width:],
+        )
+        return d_weights, (d_projected @ input_transposed).reshape(x.shape)
+
+    def cell(carry: tuple[Array, Weights], inputs: tuple) -> tuple[tuple[Array, Weights], tuple | Array]:
+        d_state, x, keep, before, (reset, update, new, h_new) = inputs
+        d_after, d_weights = carry[0] + d_state, carry[1]
         d_new = d_after * (1 - update) * (1 - new**2)
         d_gates = [d_new * h_new * reset * (1 - reset), d_after * (before - new) * update * (1 - update)]
-        d_recurrent = jnp.concatenate([*d_gates, d_new * reset], axis=-1)
-        return (d_after * update + d_recurrent @ transposed) * keep, (d_recurrent, d_new)
+        d_projected, d_recurrent = (jnp.concatenate([*d_gates, last], -1) for last in (d_new, d_new * reset))
+        d_before = (d_after * update + d_recurrent @ transposed) * keep
+        if lifted:
+            return (d_before, d_weights), (d_projected, d_recurrent)
+        share, d_x = products(x, before, d_projected, d_recurrent)
+        return (d_before, jax.tree.map(jnp.add, d_weights, share)), d_x
 
-    d_hidden, (d_recurrent, d_new) = jax.lax.scan(
-        cell, jnp.zeros_like(d_states[0]), (d_states, projected, keep, before, recurrent), reverse=True
-    )
-    width = len(bias)
-    d_kernel = before.reshape(-1, width).T @ d_recurrent.reshape(-1, 3 * width)
-    d_projected = jnp.concatenate([d_recurrent[..., : 2 * width], d_new], axis=-1)
-    return d_kernel, d_recurrent[..., 2 * width :].sum((0, 1)), d_hidden, d_projected, None
+    zeros = jax.tree.map(jnp.zeros_like, (before[0], weights))
+    (d_hidden, d_weights), d_x = jax.lax.scan(cell, zeros, (d_states, x, keep, before, gates), reverse=True)
+    if lifted:
+        d_weights, d_x = products(x, before, *d_x)
+    return d_weights, d_hidden, d_x, None  # type: ignore[return-value]
 
 
 @jax.custom_vjp
-def unroll(kernel: Array, bias: Array, hidden: Array, projected: Array, keep: Array) -> Array:
-    """States [T, B, H] from `hidden` [B, H], the inputs' share of the gates [T, B, 3H] and `keep` [T, B, 1]."""
-    return _forward(kernel, bias, hidden, projected, keep)[0]
+def unroll(weights: Weights, hidden: Array, x: Array, keep: Array) -> Array:
+    """States [T, B, H] from `hidden` [B, H], inputs [T, B, F] and `keep` [T, B, 1]."""
+    return _forward(weights, hidden, x, keep)[0]
 
 
 unroll.defvjp(_forward, _backward)

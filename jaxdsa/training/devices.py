@@ -9,15 +9,20 @@ import jax
 import platformdirs
 import psutil
 
+# Unrolled, the short loops over agents and channels are no longer vectorised.
+_KEEP_LOOPS = "--xla_backend_extra_options=xla_cpu_disable_loop_unrolling"
 _CGROUP = Path("/sys/fs/cgroup")
 # The device file by which each kind of accelerator shows itself, and the extra that uses it.
 _ACCELERATORS = {"/dev/nvidia0": ("an NVIDIA GPU", "cuda"), "/dev/accel0": ("a TPU", "tpu")}
 
 
 def setup() -> None:
-    """Make a device of each CPU core and turn on the compilation cache. What the user has set stays."""
-    if jax.config.jax_num_cpu_devices < 0 and "device_count" not in os.environ.get("XLA_FLAGS", ""):  # type: ignore[attr-defined]
-        with contextlib.suppress(RuntimeError):  # JAX has started, so its devices are fixed
+    """Make a device of each CPU core, tune the CPU compiler and cache its work. What the user has set stays."""
+    flags = os.environ.get("XLA_FLAGS", "")
+    if "xla_backend_extra_options" not in flags:
+        os.environ["XLA_FLAGS"] = f"{flags} {_KEEP_LOOPS}".strip()
+    if jax.config.jax_num_cpu_devices < 0 and "device_count" not in flags:  # type: ignore[attr-defined]
+        with contextlib.suppress(RuntimeError):  # JAX has started, so its devices and flags are fixed
             jax.config.update("jax_num_cpu_devices", cores())
     if jax.config.jax_compilation_cache_dir is None:  # type: ignore[attr-defined]
         folder = platformdirs.user_cache_path("jaxdsa")

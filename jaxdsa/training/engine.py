@@ -14,6 +14,7 @@ from jax.sharding import Mesh, NamedSharding, PartitionSpec
 
 from jaxdsa.envs import Env
 from jaxdsa.methods.protocol import Method, Policy
+from jaxdsa.training.devices import on_cpu
 from jaxdsa.training.evaluation import evaluate
 from jaxdsa.training.job import Job
 from jaxdsa.training.layout import Layout
@@ -39,13 +40,14 @@ class Engine:
             )
 
         inputs, counter = self._blank_block((np.uint32(0), job.numbers)), np.int32(0)
+        hasty = {"xla_backend_optimization_level": 0} if on_cpu() else {}  # starting is little work
         with ThreadPoolExecutor() as pool:  # XLA compiles one program while Python traces the next
             programs = [
                 pool.submit(self._lower(advance, self.blank, counter, counter, donate=True).compile),
-                pool.submit(self._lower(lambda inputs: job.init(*inputs), inputs).compile),
                 pool.submit(self._lower(job.finish, self.blank).compile),
+                pool.submit(self._lower(lambda inputs: job.init(*inputs), inputs).compile, hasty),
             ]
-        self._advance, self._start, self._finish = (program.result() for program in programs)
+        self._advance, self._finish, self._start = (program.result() for program in programs)
         self.compile_seconds = time.perf_counter() - began
 
     def _blank_block(self, run: Any) -> Any:

@@ -140,10 +140,8 @@ class SpectrumAccess(Env):
     def _scene(self, choices: Array, signals: Array, busy: Array, level: Array) -> Scene:
         """An observation is `history` times (one-hot action, ACK, signal), oldest first."""
         n, a = self.n_agents, self.n_actions
-        column = jnp.arange(a + 2)
         choice, signal = choices.T[..., None], signals.T[..., None]
-        flags = jnp.where(column == a, signal > 0, choice == column + 1)
-        obs = jnp.where(column == a + 1, signal, flags).reshape(n, -1)
+        obs = jnp.concatenate([choice == jnp.arange(1, a + 1), signal > 0, signal], axis=-1).reshape(n, -1)
         if self.pu_sensing:
             obs = jnp.concatenate([obs, jnp.broadcast_to(busy, (n, self.n_channels))], axis=1)
         joint_action = (choices[-1][:, None] == jnp.arange(1, a + 1)).ravel()
