@@ -1,4 +1,4 @@
-"""Kill a sweep with SIGKILL at random moments, resume it each time, and compare runs.csv with an unbroken run.
+"""Kill a sweep with SIGKILL at random moments, resume each time, and compare runs.csv with an unbroken run.
 
     python benchmarks/durability.py [--kills 20] [--seed 0] [key=value ...]
 

@@ -153,7 +153,13 @@ def list_(
 def _join_hosts(
     distributed: bool, coordinator: str | None, n_processes: int | None, process_id: int | None
 ) -> None:
-    if distributed or (coordinator, n_processes, process_id) != (None, None, None):
+    given = [value is not None for value in (coordinator, n_processes, process_id)]
+    if any(given) and not all(given) and not distributed:
+        raise ConfigError(
+            "--coordinator HOST:PORT, --n-processes and --process-id go together. "
+            "Give all three, or --distributed to read the rest from the cluster."
+        )
+    if distributed or any(given):
         from jaxdsa.experiments import hosts
 
         hosts.join(coordinator, n_processes, process_id)

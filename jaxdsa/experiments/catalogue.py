@@ -1,7 +1,7 @@
 """`jaxdsa list` and docs/settings.md, both read from the declarations of the settings."""
 
 import json
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -12,7 +12,7 @@ from jaxdsa.errors import unknown
 from jaxdsa.experiments.bundled import bundled_configs
 from jaxdsa.experiments.config import OPTIONS
 from jaxdsa.experiments.console import plain_console
-from jaxdsa.methods import METHODS, PRESETS, make_method
+from jaxdsa.methods import METHODS, PRESETS, Method, make_method, preset_used
 from jaxdsa.settings import Declaration, declarations, values
 from jaxdsa.training import population
 
@@ -24,17 +24,17 @@ class Listing(NamedTuple):
     rows: Sequence[Sequence[str]]
 
     def terminal(self) -> Table:
-        table = Table(title=f"{self.title}: {self.note}", title_justify="left", box=None, expand=True)
-        for name in self.header:
-            table.add_column(name, overflow="fold", no_wrap=name == self.header[0])
-        for row in self.rows:
-            table.add_row(*row)
+        """Two columns, which fit a narrow window: the values and the range go under the meaning."""
+        table = Table(box=None, show_header=False)
+        table.add_column(no_wrap=True, style="bold")
+        table.add_column(overflow="fold")
+        for name, *facts, meaning in self.rows:
+            named = [f"{title}: {fact}" for title, fact in zip(self.header[1:], facts, strict=False) if fact]
+            table.add_row(name, f"{meaning}\n{'; '.join(named)}".strip())
         return table
 
     def markdown(self) -> str:
-        rows = [self.header, ["---"] * len(self.header), *([f"`{row[0]}`", *row[1:]] for row in self.rows)]
-        lines = ["| " + " | ".join(cell.replace("|", "\\|") for cell in row) + " |" for row in rows]
-        return "\n".join([f"## {self.title}", "", self.note, "", *lines, ""])
+        return f"## {self.title}\n\n{self.note}\n\n{_markdown_table(self.header, self.rows)}"
 
 
 def show(name: str | None, as_markdown: bool) -> None:
@@ -45,7 +45,7 @@ def show(name: str | None, as_markdown: bool) -> None:
         print(reference() if name is None else _listings(name)[0].markdown(), end="")
     else:
         for listing in _listings(name):
-            console.print(listing.terminal(), "")
+            console.print(f"{listing.title}: {listing.note}", listing.terminal(), "", sep="\n")
 
 
 def _listings(name: str | None) -> list[Listing]:
@@ -65,12 +65,16 @@ def _listings(name: str | None) -> list[Listing]:
 def reference() -> str:
     """The text of docs/settings.md."""
     head = (
-        "# Settings\n\nThis page is generated from the declarations in the code; `jaxdsa list NAME` prints any of "
-        "its tables.\nTo update it, run `jaxdsa list --markdown > docs/settings.md`.\n\nA setting marked * is a "
-        "number that batches: a sweep over it compiles once.\n"
+        "# Settings\n\n"
+        "This page is generated from the code by `jaxdsa list --markdown > docs/settings.md`.\n"
+        "`jaxdsa list NAME` prints the settings of one method or task.\n\n"
+        "A sweep over a setting that batches compiles once, and `vmap` and `pbt` work on it.\n"
     )
-    sections = [_keys(), _envs(), *map(_env, ENVS), _methods(), *map(_method, METHODS)]
-    return "\n".join([head, *(section.markdown() for section in sections)])
+    families: dict[type, list[str]] = {}
+    for name, recipe in METHODS.items():
+        families.setdefault(recipe.cls, []).append(name)
+    listings = [_keys(), _envs(), *map(_env, ENVS), _methods()]
+    return "\n".join([head, *(listing.markdown() for listing in listings), *map(_family, families.values())])
 
 
 def _methods() -> Listing:
@@ -100,29 +104,61 @@ def _keys() -> Listing:
 def _env(name: str) -> Listing:
     env = make_env(name)
     note = f"{_summary(type(env))} A run takes {env.default_steps:,} steps by default."
-    return _settings(name, "env", note, {"Default": env})
+    return _settings(name, "env", note, declarations(env), {"Default": values(env)})
+
+
+def _presets(name: str) -> dict[str, Method]:
+    """The method with each of its presets for spectrum access."""
+    env = make_env("dsa")
+    return {preset_used(name, env, preset): make_method(name, env, preset=preset) for preset in PRESETS}
+
+
+def _declared(methods: Iterable[Method]) -> dict[str, Declaration]:
+    return {key: each for method in methods for key, each in declarations(method).items()}
 
 
 def _method(name: str) -> Listing:
-    env, recipe = make_env("dsa"), METHODS[name]
-    presets = [preset for preset in PRESETS if preset in recipe.presets.get(env.family, {})]
-    columns = {f"{preset} (dsa)": make_method(name, env, preset=preset) for preset in presets}
-    return _settings(name, "method", f"{recipe.summary}.", columns or {"Default": make_method(name, env)})
+    presets = _presets(name)
+    columns = {preset: values(method) for preset, method in presets.items()}
+    note = f"{METHODS[name].summary}. The values are those on dsa."
+    return _settings(name, "method", note, _declared(presets.values()), columns)
 
 
-def _settings(name: str, kind: str, note: str, columns: dict[str, Any]) -> Listing:
-    declared = {key: each for built in columns.values() for key, each in declarations(built).items()}
-    chosen = [values(built) for built in columns.values()]
+def _family(names: list[str]) -> str:
+    """Methods of one class share a table. Below it stands what each of their presets changes."""
+    methods = {(name, preset): method for name in names for preset, method in _presets(name).items()}
+    declared = _declared(methods.values())
+    defaults = {key: each.default for key, each in declared.items()}
+    presets: dict[tuple[str, str], list[str]] = {}
+    for (name, preset), method in methods.items():
+        texts = {key: _text(value) for key, value in values(method).items()}
+        changes = [f"`{key}={text}`" for key, text in texts.items() if text != _text(defaults[key])]
+        presets.setdefault((name, " ".join(changes)), []).append(preset)
+    rows = [(name, ", ".join(which), changes) for (name, changes), which in presets.items() if changes]
+    note = "One learner, put together in different ways." if names[1:] else f"{METHODS[names[0]].summary}."
+    table = _settings(", ".join(names), "method", note, declared, {"Default": defaults}).markdown()
+    return f"{table}\n{_markdown_table(('Method', 'Preset', 'Changes on dsa'), rows)}" if rows else table
+
+
+def _settings(
+    title: str, kind: str, note: str, declared: dict[str, Declaration], columns: dict[str, dict[str, Any]]
+) -> Listing:
     rows = [
         (
             f"{kind}.{key}",
-            *(_text(column[key]) if key in column else "" for column in chosen),
-            _allowed(each) + ("" if each.static or each.parts else " *"),
+            *(_text(column[key]) if key in column else "" for column in columns.values()),
+            _allowed(each),
+            "" if each.static or each.parts else "yes",
             each.doc,
         )
         for key, each in declared.items()
     ]
-    return Listing(name, note, ("Key", *columns, "Allowed", "Meaning"), rows)
+    return Listing(title, note, ("Key", *columns, "Allowed", "Batches", "Meaning"), rows)
+
+
+def _markdown_table(header: Sequence[str], rows: Sequence[Sequence[str]]) -> str:
+    lines = [header, ["---"] * len(header), *([f"`{row[0]}`", *row[1:]] for row in rows)]
+    return "".join("| " + " | ".join(cell.replace("|", "\\|") for cell in line) + " |\n" for line in lines)
 
 
 def _allowed(declaration: Declaration) -> str:
@@ -131,11 +167,11 @@ def _allowed(declaration: Declaration) -> str:
     if declaration.type is bool:
         return "true, false"
     bounds = {">": declaration.above, "≥": declaration.low, "≤": declaration.high}
-    return ", ".join(f"{sign} {bound:.10g}" for sign, bound in bounds.items() if bound is not None)
+    return " and ".join(f"{sign} {bound:,.10g}" for sign, bound in bounds.items() if bound is not None)
 
 
 def _text(value: Any) -> str:
-    return value if isinstance(value, str) else json.dumps(value)
+    return value if isinstance(value, str) else json.dumps(value, separators=(",", ":"))
 
 
 def _summary(cls: type) -> str:

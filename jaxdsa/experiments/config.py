@@ -3,6 +3,7 @@
 import dataclasses
 import math
 import os
+import re
 import unicodedata
 from collections import Counter
 from collections.abc import Sequence
@@ -145,6 +146,9 @@ def _seeds(written: dict[str, list[Any]], overrides: dict[str, list[Any]]) -> li
     if "n_seeds" in layer:
         raise ConfigError("seeds and n_seeds are one setting. Give the seeds or their number, not both.")
     given = Key("seeds", [seed for value in layer["seeds"] for seed in as_list(value)])
+    for seed in given.values:
+        if re.fullmatch(r"\d+(-|:|\.\.+)\d+", str(seed)):
+            raise ConfigError(f"seeds takes no range such as {seed}. Write n_seeds=10, or seeds=5,6,7.")
     seeds = [parse("seeds", OPTIONS["seeds"], seed) for seed in given.values]
     if (repeated := Counter(seeds).most_common(1)[0])[1] > 1:
         raise ConfigError(f"The seed {repeated[0]} is repeated. Give each seed once.")
@@ -222,7 +226,7 @@ def _check_size(config: Config) -> None:
     settings = variants(config.envs) * variants(config.methods)
     if settings > MAX_SETTINGS or settings * len(config.seeds) > MAX_RUNS:
         raise ConfigError(
-            f"The sweeps multiply to {min(settings, 10**30):,} settings, of {len(config.seeds):,} seeds each. The "
-            f"limit is {MAX_SETTINGS:,} settings and {MAX_RUNS:,} runs. Split the experiment: `jaxdsa report` "
-            "merges folders."
+            f"The sweeps multiply to {min(settings, 10**30):,} settings, of {len(config.seeds):,} seeds "
+            f"each. The limit is {MAX_SETTINGS:,} settings and {MAX_RUNS:,} runs. Split the experiment: "
+            "`jaxdsa report` merges folders."
         )

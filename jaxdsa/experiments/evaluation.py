@@ -141,21 +141,21 @@ def _check_shapes(trained: Job, changed: Job, chosen: dict[str, Any]) -> None:
         if shapes[0] != shapes[1]:
             change = " ".join(f"{key}={value}" for key, value in chosen.items())
             raise ConfigError(
-                f"The saved policy does not fit {change}: its {name} has the shape {shapes[0]}, and that task "
-                f"needs {shapes[1]}. Change only what keeps the numbers of agents, actions and inputs."
+                f"The saved policy does not fit {change}: its {name} has the shape {shapes[0]}, and that "
+                f"task needs {shapes[1]}. Change only what keeps the numbers of agents, actions and inputs."
             )
 
 
 def _check_effect(job: Job, chosen: dict[str, Any]) -> None:
-    """Policies meet the task as it stood when training ended, and a schedule may have replaced a value by then."""
+    """Policies meet the task as it stood at the end, when a schedule may have replaced a value."""
     final = job.env.at_step(jnp.int32(job.steps_taken))
     for name, declared in declarations(job.env).items():
         if f"env.{name.lower()}" in chosen and not declared.static and not declared.parts:
             given, in_force = read(job.env, name), read(final, name)
             if given is not None and not np.allclose(given, in_force):
                 raise ConfigError(
-                    f"env.{name}={given} would have no effect: the task changes it to {np.round(in_force, 6)!s} "
-                    "during training. Switch that change off too, or set the value that it changes to."
+                    f"env.{name}={given} would have no effect: during training the task changes it to "
+                    f"{np.asarray(in_force)!s}. Switch that change off too, or set the value it changes to."
                 )
 
 
@@ -178,10 +178,16 @@ def _score(
             arrays = checkpoints.load_policies(directory, str(batch))
         except checkpoints.DamagedCheckpoint as error:
             raise ConfigError(f"{error}. Restore it from a copy, or train again into a new folder.") from None
+        needed = {name: leaf.shape for name, leaf in batches.by_path(template).items()}
+        if {name: array.shape[1:] for name, array in arrays.items()} != needed:
+            raise ConfigError(
+                f"The saved policies of {settings[0].record.cells.method_label} do not fit that method as "
+                f"it is now. Evaluate them with jaxdsa {members['version'].iloc[0]}, which trained them."
+            )
         for start in range(0, len(members), _RUNS_AT_ONCE):
             part = members[start : start + _RUNS_AT_ONCE]
             runs, rows = list(part["new"]), part["row"].to_numpy(int)
-            leaves = [arrays[name][rows] for name in batches.by_path(template)]
+            leaves = [arrays[name][rows] for name in needed]
             policies = jax.tree.unflatten(jax.tree.structure(template), leaves)
             jobs = [_as_trained(row["new"].setting.job, row) for row in part.to_dict("records")]
             scores, episode = evaluate_policies(jobs, [run.seed for run in runs], policies)

@@ -66,7 +66,7 @@ def preview(plan: Plan, directory: Path, console: Console) -> None:
 
 
 class Execution:
-    """Every host trains its own blocks. The first also holds the lock and writes the tables and the report."""
+    """Every host trains its own blocks. The first also holds the lock and writes tables and report."""
 
     def __init__(self, plan: Plan, directory: Path, console: Console) -> None:
         self.plan, self.directory, self.console = plan, directory, console
@@ -86,8 +86,8 @@ class Execution:
                 hosts.on_first(lambda: self._close([totals for totals, _ in reports], bool(signal_number)))
             except OSError as error:
                 raise SaveError(
-                    f"Cannot write to {self.directory}: {error}\nEvery run that was saved is intact. Make room, "
-                    f"then continue with:\n  {self.resume_command}"
+                    f"Cannot write to {self.directory}: {error}\nEvery run that was saved is intact. "
+                    f"Make room, then continue with:\n  {self.resume_command}"
                 ) from error
         if signal_number := signal_number or self.stop.signal_number:
             raise Interrupted(signal_number, f"Stopped, and saved. Continue with:\n  {self.resume_command}")

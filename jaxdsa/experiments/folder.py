@@ -39,8 +39,9 @@ def continued_meta(directory: Path, planned: Meta) -> Meta | None:
         return None
 
     old = read_meta(directory)
-    if old.evaluates and not planned.evaluates:
-        raise ConfigError(f"{directory} holds the results of `jaxdsa evaluate`. {_ELSEWHERE}")
+    if bool(old.evaluates) != bool(planned.evaluates):
+        command = "evaluate" if old.evaluates else "run"
+        raise ConfigError(f"{directory} holds other results: those of `jaxdsa {command}`. {_ELSEWHERE}")
     for key, record in old.settings.items():
         if key not in planned.settings:
             raise ConfigError(
@@ -48,7 +49,7 @@ def continued_meta(directory: Path, planned: Meta) -> Meta | None:
             )
     if dropped := sorted(set(old.seeds) - set(planned.seeds)):
         raise ConfigError(
-            f"{directory} holds other results: its seed {dropped[0]} is not among the seeds planned. {_ELSEWHERE}"
+            f"{directory} holds other results: its seed {dropped[0]} is not in this plan. {_ELSEWHERE}"
         )
     return old
 

@@ -19,6 +19,8 @@ def join(coordinator: str | None, n_processes: int | None, process_id: int | Non
     given = None not in (coordinator, n_processes, process_id)
     if coordinator is not None and not coordinator.rpartition(":")[2].isdecimal():
         raise ConfigError(f"--coordinator must be HOST:PORT, not {coordinator!r}.")
+    if n_processes is not None and (process_id or 0) >= n_processes:
+        raise ConfigError(f"--process-id counts from 0, so it must be below {n_processes}.")
     # No array crosses hosts, and jaxdsa handles SIGTERM itself.
     jax.config.update("jax_cpu_collectives_implementation", None)
     jax.config.update("jax_enable_preemption_service", False)

@@ -40,8 +40,8 @@ def describe_totals(totals: dict[str, float]) -> str:
     rate = totals["steps"] / totals["run_seconds"]
     return (
         f"Trained {totals['steps']:,.0f} steps in {totals['run_seconds']:,.1f} s ({rate:,.0f} steps/s). "
-        f"Compiling took {totals['compile_seconds']:,.1f} s, evaluating {totals['evaluation_seconds']:,.1f} s "
-        f"and saving {totals['saving_seconds']:,.1f} s."
+        f"Compiling took {totals['compile_seconds']:,.1f} s, evaluating "
+        f"{totals['evaluation_seconds']:,.1f} s and saving {totals['saving_seconds']:,.1f} s."
     )
 
 

@@ -4,6 +4,7 @@ Scalars stay text, and the setting that receives one converts it. YAML's own typ
 text, the seed `010` as 8 and the label `no` as false.
 """
 
+import re
 from collections.abc import Iterable
 from pathlib import Path
 from typing import Any
@@ -52,6 +53,10 @@ def parse_overrides(arguments: Iterable[str]) -> dict[str, list[Any]]:
             )
         if key in overrides:
             raise ConfigError(f"{key} is given twice. To sweep it, write {key}=a,b.")
+        if re.fullmatch(r"\d{1,3}(,\d{3})*,000", text):
+            raise ConfigError(
+                f"Commas sweep, so {argument} is no single number. Write {text.replace(',', '_')}."
+            )
         try:
             overrides[key] = _Reader(f"[{text}]").document()
         except yaml.YAMLError as error:

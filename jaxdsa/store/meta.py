@@ -46,7 +46,7 @@ class SettingRecord(pydantic.BaseModel):
 
 
 class Meta(pydantic.BaseModel):
-    format_version: int = FORMAT_VERSION
+    format_version: int = pydantic.Field(default=FORMAT_VERSION, le=FORMAT_VERSION)
     versions: dict[str, str]
     devices: list[str]
     compilations: int = 0

@@ -1,12 +1,14 @@
 import shutil
 from pathlib import Path
 
+import numpy as np
 import pandas as pd
 import pytest
 
 from jaxdsa.errors import ConfigError
 from jaxdsa.experiments import api
 from jaxdsa.experiments.evaluation import evaluate
+from jaxdsa.store import checkpoints
 from tests.experiments.helpers import TINY_TASK, snapshot
 
 
@@ -53,7 +55,7 @@ def test_missing_policies_are_named(finished):
 
 def test_a_value_that_training_replaced_is_not_silently_ignored(finished):
     shift = ["env.shift_step=100", "env.shift_p_on=0.9"]
-    with pytest.raises(ConfigError, match=r"env.p_on=0.1 would have no effect.*to 0.9 "):
+    with pytest.raises(ConfigError, match=r"env.p_on=0.1 would have no effect.*to 0\.9\. "):
         evaluate(finished, [*shift, "env.p_on=0.1"], Path("b"))
 
 
@@ -64,3 +66,10 @@ def test_a_population_reports_its_winner_and_is_evaluated_with_the_winners_value
     assert trained["winner_epsilon"].between(0.4, 1).all() and trained["winner_epsilon"].is_unique
     again = evaluate(Path("a"), [], Path("b"), quiet=True).runs
     pd.testing.assert_frame_equal(again.filter(like="eval_"), trained.filter(like="eval_"), rtol=1e-5)
+
+
+def test_policies_of_another_version_of_the_method_are_refused(finished):
+    for batch in finished.glob("checkpoints/batch-*"):
+        checkpoints.save_policies(finished, batch.name, {"renamed": np.zeros((6, 3, 2))})
+    with pytest.raises(ConfigError, match="do not fit that method as it is now"):
+        evaluate(finished, [], Path("b"))

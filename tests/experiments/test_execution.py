@@ -53,8 +53,8 @@ def test_a_seed_is_train_with_that_key(reference):
 def test_the_files_say_what_the_results_say(reference):
     directory = reference.directory
     runs = pd.read_csv(directory / "runs.csv")
-    assert " ".join(runs.columns[:13]) == (
-        "run env method env_label method_label preset seed steps steps_taken status version setting method.alpha"
+    assert " ".join(runs.columns[:12]) == (
+        "run env method env_label method_label preset seed steps steps_taken status version setting"
     )
     assert list(runs["seed"]) == [7, 1, 4] * 2 and set(runs["status"]) == {"ok"}
     for results in (reference, jaxdsa.load(directory)):

@@ -143,6 +143,8 @@ MANY = ",".join(str(n / 1000) for n in range(1, 200))
         ("method=vdn steps=1", "too few for one update"),
         ("method=vdn method.lr=1e-3,0.001", "0.001 repeated"),
         ("method=vdn,VDN", "'vdn' is repeated"),
+        ("method=vdn seeds=0-9", "no range"),
+        ("method=vdn steps=24,000", "Write 24_000"),
         ("method=vdn seeds=1,2,1", "seed 1 is repeated"),
         ("method=vdn seeds=4294967296", "at most 4,294,967,295"),
         ("method=vdn seeds=1 n_seeds=2", "one setting"),

@@ -1,0 +1,60 @@
+env:
+- name: dsa
+  label: dsa
+  n_agents: 2
+  n_channels: 2
+  p_on: 0.0
+  p_off: 0.5
+  mean_gain: 10.0
+  noise: 0.1
+  history: 1
+  episode_length: 20
+  idle_action: false
+  pu_sensing: false
+  pu_penalty: 0.0
+  shift_step: null
+  shift_p_on: null
+  shift_p_off: null
+method:
+- name: greedy
+  label: greedy
+  n_envs: 1
+  rollout_length: 20
+  alpha: 0.1
+  epsilon: 0.1
+- name: mappo
+  label: mappo
+  n_envs: 1
+  rollout_length: 20
+  lr: 0.02
+  lr_decay: 0.0
+  optimizer: adam
+  max_grad_norm: 10.0
+  gamma: 0.0
+  reward: team
+  reward_scale: 1.0
+  network: mlp
+  hidden: 8
+  layers: 1
+  head_layers: 0
+  shared: true
+  agent_id: true
+  id_scale: 3.0
+  last_action: false
+  critic: central
+  critic_hidden: [[32]]
+  baseline: value
+  critic_lr_ratio: 1.0
+  td_lambda: 0.95
+  clip: 0.2
+  entropy: 0.003
+  entropy_decay: 0.0
+  epochs: 4
+  minibatches: 1
+  clip_values: true
+  normalize_values: true
+  normalize_advantages: true
+preset: tuned
+steps: 1200
+eval_episodes: 8
+n_seeds: 2
