@@ -85,10 +85,11 @@ def _reach_cells(study: Study, setting: Setting, level: float) -> dict[str, Cell
 
 
 def best_table(study: Study) -> Table:
-    sections = {}
+    sections, bases = {}, set()
     for condition in study.conditions:
         rows = []
         for pick in selection.best_settings(study, condition):
+            bases.add(pick.basis)
             if pick.setting is None:
                 name = Cell(f"{pick.label}: no setting qualifies", {"method": pick.label})
                 rows.append(Row({"method": name}))
@@ -97,14 +98,17 @@ def best_table(study: Study) -> Table:
             cell = Cell(basis, {"score": pick.basis, "settings_tried": pick.n_settings})
             rows.append(Row(mean_cells(pick.setting, study.phase, study.headline) | {"score": cell}))
         sections[condition.name] = rows + exact_rows(condition, study.phase, study.headline)
+    meanings = {
+        selection.HELD_OUT: f"picked by {study.metric} on the first half of the seeds, scored on the rest",
+        selection.SELECTED: "too few seeds to split, so picked and scored on all, which flatters it",
+    }
     caption = [
         MEANS,
-        f"Held out: picked by {study.metric} on the first half of the seeds, and scored on the rest.",
-        "Selected: too few seeds to split, so picked and scored on the same ones, which flatters it.",
-        "A setting with a diverged run is never picked.",
-        *captions.units(study, study.headline),
-        *captions.protocol(study, study.phase),
+        *(f"{basis.capitalize()}: {text}." for basis, text in meanings.items() if basis in bases),
     ]
+    if any(setting.statuses["diverged"] for setting in study.settings):
+        caption.append("A setting with a diverged run is never picked.")
+    caption += [*captions.units(study, study.headline), *captions.protocol(study, study.phase)]
     columns = ["method", "seeds", *study.headline, "score"]
     return Table("best", title(study, "best setting of each method"), columns, sections, caption)
 

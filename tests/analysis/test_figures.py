@@ -55,6 +55,14 @@ def test_a_logarithmic_sweep_that_starts_at_zero_is_spread_out(draw):
     assert ax.get_xticks().tolist() == values
 
 
+def test_the_intervals_of_two_seeds_do_not_flatten_the_means(draw):
+    settings = [setting("vdn", [1, 2 + lr], values={"method.lr": lr}) for lr in (0.1, 0.5)]
+    figures = draw(results(*settings, swept=["method.lr"]))
+    for name in ("curves", "sweep-method.lr"):
+        bottom, top = figures[name].axes[0].get_ylim()
+        assert -1 < bottom < 1.1057 and 2.645 < top < 4  # the intervals reach from -7 to 11
+
+
 def test_a_crowded_figure_says_how_its_lines_were_chosen(draw):
     settings = [
         setting("vdn", [lr] * 4, values={"method.lr": lr, "method.agent_id": ids})

@@ -33,10 +33,11 @@ STYLE: dict[Any, Any] = {
     "pdf.fonttype": 42,  # publishers refuse Type 3 fonts
     "savefig.dpi": 220,
 }
-# Okabe and Ito's palette without its yellow. Seven colours and eight markers give 56 different lines.
+# Okabe and Ito's palette without its yellow, then three of Tol's. With nine markers that is 90 looks.
 BLUE, VERMILION = "#0072B2", "#D55E00"
 _COLOURS = [BLUE, VERMILION, "#009E73", "#CC79A7", "#E69F00", "#56B4E9", "#000000"]
-_MARKERS = "os^DvPX*"
+_COLOURS += ["#882255", "#999933", "#332288"]
+_MARKERS = "os^DvPX<>"
 _DASHES = [(1, 1.5), (5, 2), (6, 1.5, 1, 1.5), (2.5, 2.5)]
 
 
@@ -109,9 +110,10 @@ def line_styles(study: Study, labels: Mapping[str, str]) -> dict[str, dict[str, 
 
 
 def exact_styles(study: Study) -> dict[str, dict[str, Any]]:
+    """Thin, and on top: a method that reaches an exact value must not hide it."""
     names = dict.fromkeys(name for c in study.conditions for name in c.exact_values(study.metric))
     return {
-        name: {"color": "0.35", "linewidth": 0.8, "dashes": _DASHES[index % len(_DASHES)], "zorder": 1.5}
+        name: {"color": "0.25", "linewidth": 0.8, "dashes": _DASHES[index % len(_DASHES)], "zorder": 2.5}
         for index, name in enumerate(names)
     }
 
@@ -119,6 +121,17 @@ def exact_styles(study: Study) -> dict[str, dict[str, Any]]:
 def exact_line(ax: Axes, value: float, look: Mapping[str, Any], vertical: bool = False) -> None:
     (ax.axvline if vertical else ax.axhline)(value, **look)
     ax.autoscale(axis="x" if vertical else "y")  # or a line just inside the limits merges with the frame
+
+
+def keep_in_view(ax: Axes, centres: Sequence[float]) -> list[str]:
+    """Stops the wide intervals of two or three seeds from flattening the means. Returns a note if it cuts."""
+    low, high = min(centres), max(centres)
+    room = max(high - low, 0.2 * max(abs(low), abs(high)))
+    bottom, top = ax.get_ylim()
+    if not room or top - bottom < 2.5 * room:
+        return []
+    ax.set_ylim(max(bottom, low - room / 2), min(top, high + room / 2))
+    return ["The widest intervals are cut at the frame."]
 
 
 def line_legend(figure: Figure, lines: Mapping[str, dict], exact: Mapping[str, dict]) -> None:

@@ -36,7 +36,9 @@ def channel_picture(view: View, episodes: Mapping[str, Mapping[str, np.ndarray]]
     if not tasks:
         return None
     tasks, notes = spread(tasks, max(1, _PANELS_ACROSS_TASKS // max(map(len, tasks))), "tasks drawn above")
-    settings, left_out = spread([setting for task in tasks for setting in task], MAX_PANELS, "methods")
+    side_by_side = len(tasks) == 2 and len(tasks[0]) == len(tasks[1])  # then each task has a column
+    groups = zip(*tasks, strict=True) if side_by_side else tasks
+    settings, left_out = spread([setting for group in groups for setting in group], MAX_PANELS, "methods")
     titles = [f"{s.task}: {s.name}" if len(view.panels) > 1 else s.name for s in settings]
     columns = min(2, len(settings))
     n_channels = [episodes[setting.id]["busy"].shape[1] for setting in settings]
@@ -59,7 +61,7 @@ def channel_picture(view: View, episodes: Mapping[str, Mapping[str, np.ndarray]]
     caption = [
         "The last slots of one evaluation episode of each setting's first seed. A number is the user who had "
         "the channel alone, and a dot grows with the share of all users who sent there in vain.",
-        "Blue rows are users sharing the spectrum; a single track of large dots is herding.",
+        "Blue rows are users sharing the spectrum; a track of large dots with no blue is herding.",
         *view.notes,
         *notes,
         *left_out,

@@ -22,16 +22,19 @@ def learning_curves(study: Study, view: View, curves: Curves) -> canvas.Picture 
     styles, exact = canvas.line_styles(study, view.labels), canvas.exact_styles(study)
     height = 3.1 if len(drawn) == 1 else 2.0
     figure, axes = canvas.panels([condition.name for condition, _ in drawn], height, sharey=True)
+    centres: list[float] = []
     for ax, (condition, found) in zip(axes, drawn, strict=True):
         for index, (name, (steps, values)) in enumerate(found.items()):
             mean, half = mean_band(values)
             steps, mean, half = (x[np.isfinite(mean)] for x in (steps, mean, half))
+            centres += mean.tolist()
             # Staggered, so that lines which coincide still show their markers.
             every = max(1, len(steps) // 6)
             ax.plot(steps, mean, markevery=(every * index // len(found), every), **styles[name])
             ax.fill_between(steps, mean - half, mean + half, color=styles[name]["color"], alpha=0.18, lw=0)
         for name, value in condition.exact_values(study.metric).items():
             canvas.exact_line(ax, value, exact[name])
+            centres.append(value)
         ax.set_xlim(left=0)
         ax.xaxis.set_major_formatter(EngFormatter(sep=""))
         ax.grid(axis="y")
@@ -40,6 +43,7 @@ def learning_curves(study: Study, view: View, curves: Curves) -> canvas.Picture 
     seeds = captions.span(len(values) for _, found in drawn for _, values in found.values())
     caption = [
         f"{study.metric} during training, exploration included: mean and 95% t interval, n = {seeds} seeds.",
+        *canvas.keep_in_view(axes[0], centres),
         *view.notes,
         *captions.missing_runs(study.settings),
     ]

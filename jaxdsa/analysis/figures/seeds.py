@@ -24,16 +24,18 @@ def seed_dots(study: Study, view: View) -> canvas.Picture:
             sample, row = setting.sample(study.column), names.index(name)
             n = len(sample)
             # Multiples of the golden ratio fill the row evenly, without a random generator.
-            jitter = 0.64 * ((np.arange(n) * _GOLDEN + 0.5) % 1 - 0.5)
+            jitter = 0.44 * ((np.arange(n) * _GOLDEN + 0.5) % 1) - 0.34
             size, alpha = (11, 0.7) if n <= 100 else (4, 0.45) if n <= 1000 else (2, 0.3)
             colour = styles[setting.label]["color"]
             ax.scatter(sample, row + jitter, size, color=colour, alpha=alpha, linewidths=0)
             mean, half = mean_band(sample)
-            ax.plot([mean - half, mean + half], [row, row], color="black", linewidth=1.1)
-            ax.plot(mean, row, "D", color="black", markerfacecolor="white", markeredgewidth=0.8)
+            below = row + 0.27  # so that the mean hides no seed
+            ax.plot([mean - half, mean + half], [below, below], color="black", linewidth=1.1)
+            ax.plot(mean, below, "D", ms=3, color="black", markerfacecolor="white", markeredgewidth=0.8)
         for name, value in condition.exact_values(study.metric).items():
             canvas.exact_line(ax, value, exact[name], vertical=True)
-        ax.grid(axis="y")
+        for row in range(1, len(names)):
+            ax.axhline(row - 0.5, color="0.92", linewidth=0.5, zorder=0)
         ax.tick_params(axis="y", length=0)
     axes[0].set_yticks(range(len(names)), labels)
     axes[0].set_ylim(len(names) - 0.5, -0.5)

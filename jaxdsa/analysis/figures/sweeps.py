@@ -58,9 +58,14 @@ def _sweep_picture(study: Study, settings: list[Setting], key: str) -> canvas.Pi
     canvas.label_axes(axes, key, study.with_unit(study.metric))
     level = {name for lines in panels for name, line in lines.items() if not _values(line, key)}
     canvas.line_legend(figure, styles | {name: styles[name] | {"marker": ""} for name in level}, exact)
+    drawn = [setting for lines in panels for line in lines.values() for setting in line]
+    centres = [setting.mean(study.column).value for setting in drawn]
+    centres += [v[study.metric] for s in drawn for v in s.info["exact"].values() if study.metric in v]
     caption = [
         f"{study.metric} in {PHASES[study.phase]}: mean and 95% t interval over seeds.",
-        "Each point is one setting, and a method without this setting is a level line.",
+        "Each point is one setting"
+        + (", and a method without this setting is a level line." if level else "."),
+        *canvas.keep_in_view(axes[0], centres),
         *notes,
         *line_notes,
     ]
