@@ -38,7 +38,16 @@ def _counters(shape: tuple[int, ...]) -> Array:
 def _random_bits(key: Array, width: int, shape: tuple[int, ...]) -> Array:
     if width != 32:
         return threefry_prng_impl.random_bits(key, width, shape)
-    return lax.bitwise_xor(*_hash(key, _counters(shape)))
+    return _computed_once(lax.bitwise_xor(*_hash(key, _counters(shape))))
+
+
+def _computed_once(bits: Array) -> Array:
+    """XLA would copy the rounds into every kernel that uses them, but on a CPU it fuses nothing with this."""
+    if jax.default_backend() != "cpu":
+        return bits
+    return lax.reduce_window(bits.ravel(), np.uint32(0), lax.bitwise_xor, (1,), (1,), "VALID").reshape(
+        bits.shape
+    )
 
 
 _UNROLLED = define_prng_impl(

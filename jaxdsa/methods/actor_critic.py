@@ -219,7 +219,7 @@ class ActorCritic(Learner):
     def update(
         self, key: Array, env: Env, learner: ActorCriticState, trajectory: Trajectory, clock: Clock
     ) -> ActorCriticState:
-        rows = self._n_sequences // self.minibatches * env.n_agents
+        rows = trajectory.actions.size // self.minibatches
         return in_turn_if_large(type(self).learn, rows)(self, key, env, learner, trajectory, clock)
 
     def learn(

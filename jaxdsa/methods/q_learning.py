@@ -198,8 +198,8 @@ class QLearner(Learner):
         memory = replay.add(learner.replay, trajectory, self.learning_reward(trajectory.reward))
         keys = jax.random.split(key, (self.replay_ratio, 2))
 
-        steps_at_once = 1 if self.network == "gru" else self.window or env.episode_length
-        gradient_of = in_turn_if_large(type(self).gradient, self.batch_size * steps_at_once * env.n_agents)
+        rows = self.batch_size * (self.window or env.episode_length) * env.n_agents
+        gradient_of = in_turn_if_large(type(self).gradient, rows)
 
         def gradient_step(index: Array, carry: tuple[Weights, Any]) -> tuple[Weights, Any]:
             gradient = gradient_of(self, keys[index], env, carry[0], learner.target, memory)

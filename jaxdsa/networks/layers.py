@@ -5,6 +5,7 @@ can hang on a CPU with JAX 0.10.
 """
 
 from collections.abc import Callable, Sequence
+from typing import Any
 
 import flax.linen as nn
 import jax
@@ -18,11 +19,8 @@ def uniform(bound: float) -> Callable[..., Array]:
 
 def noisy_part(x: Array, kernel_scale: Array, bias_scale: Array, noise_in: Array, noise_out: Array) -> Array:
     """What factorised Gaussian noise adds to a dense layer (Fortunato et al. 2018, Eqs. 10 and 11)."""
-
-    def squash(noise: Array) -> Array:
-        return jnp.sign(noise) * jnp.sqrt(jnp.abs(noise))
-
-    return ((x * squash(noise_in)) @ kernel_scale + bias_scale) * squash(noise_out)
+    noise_in, noise_out = (jnp.sign(noise) * jnp.sqrt(jnp.abs(noise)) for noise in (noise_in, noise_out))
+    return ((x * noise_in) @ kernel_scale + bias_scale) * noise_out
 
 
 class Dense(nn.Module):
@@ -67,6 +65,12 @@ class MLP(nn.Module):
         for width in self.hidden:
             x = nn.relu(Dense(width, sigma=self.sigma, noise_shape=self.noise_shape)(x))
         return Dense(self.outputs, self.gain, sigma=self.sigma, noise_shape=self.noise_shape)(x)
+
+
+def several_mlps(count: int, hidden: Sequence[int], outputs: int, **options: Any) -> nn.Module:
+    """MLPs with their own weights and noise on one input, computed together. The output starts with [count]."""
+    own: dict = {"variable_axes": {"params": 0}, "split_rngs": {"params": True, "noise": True}}
+    return nn.vmap(MLP, in_axes=None, axis_size=count, **own)(hidden, outputs, **options)  # type: ignore[arg-type]
 
 
 class EntityAttention(nn.Module):

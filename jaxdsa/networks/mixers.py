@@ -1,5 +1,6 @@
 """Mixers: from the agents' utilities to the value of the joint action."""
 
+import functools
 from typing import ClassVar, NamedTuple
 
 import flax.linen as nn
@@ -10,7 +11,7 @@ from jax.lax import stop_gradient
 
 from jaxdsa.envs import Entities
 from jaxdsa.errors import ConfigError
-from jaxdsa.networks.layers import MLP, Dense, EntityAttention
+from jaxdsa.networks.layers import MLP, Dense, EntityAttention, several_mlps
 from jaxdsa.settings import setting
 
 _TINY = 1e-10  # keeps a weight strictly positive
@@ -104,20 +105,15 @@ class Qplex(_Hypernetworks):
     @nn.compact
     def __call__(self, team: Team) -> Array:
         state, n, hidden = team.state, team.utilities.shape[-1], [self.mixer_hidden]
-        per_head = nn.vmap(
-            MLP,
-            in_axes=None,  # type: ignore[arg-type]
-            axis_size=self.mixer_heads,
-            variable_axes={"params": 0},
-            split_rngs={"params": True},
-        )
+        per_head = functools.partial(several_mlps, self.mixer_heads)
         weight = jnp.sum(
             (jnp.abs(per_head(hidden, 1)(state)) + _TINY)
             * nn.sigmoid(per_head(hidden, n)(state))
             * nn.sigmoid(per_head(hidden, n)(team.state_and_actions)),
             axis=0,
         )
-        return duplex(team, jnp.abs(MLP(hidden, n)(state)) + _TINY, MLP(hidden, n)(state), weight, stop=True)
+        w, b = several_mlps(2, hidden, n)(state)
+        return duplex(team, jnp.abs(w) + _TINY, b, weight, stop=True)
 
 
 class Qdn(_Hypernetworks):
@@ -134,13 +130,14 @@ class Qdn(_Hypernetworks):
 
     @nn.compact
     def __call__(self, team: Team) -> Array:
-        def noisy(name: str, x: Array) -> Array:
-            return MLP([self.mixer_hidden], team.utilities.shape[-1], sigma=self.mixer_noise, name=name)(x)
-
-        w = jnp.abs(noisy("w", team.state)) + _TINY if self.stochastic_net else 1.0
-        b = noisy("b", team.state) if self.stochastic_net else 0.0
-        seen = team.state if self.delta_input == "state" else team.state_and_actions
-        delta = jnp.abs(noisy("delta", seen)) + _TINY if self.competitive_net else 1.0
+        hidden, n = [self.mixer_hidden], team.utilities.shape[-1]
+        w, b, delta = jnp.ones(()), jnp.zeros(()), jnp.ones(())
+        if self.stochastic_net:
+            w, b = several_mlps(2, hidden, n, sigma=self.mixer_noise, name="stochastic_net")(team.state)
+        if self.competitive_net:
+            seen = team.state if self.delta_input == "state" else team.state_and_actions
+            delta = MLP(hidden, n, sigma=self.mixer_noise, name="competitive_net")(seen)
+        w, delta = jnp.abs(w) + _TINY, jnp.abs(delta) + _TINY
         return duplex(team, w, b, delta + self.literal_eq6, self.stop_advantage_gradient)
 
 

@@ -59,7 +59,7 @@ def test_the_target_is_the_best_legal_next_action(double_q, terminated, expected
 def test_a_dueling_target_keeps_the_advantage_of_the_online_choice():
     method = make_method("qdn", ENV, gamma=0.5, stochastic_net=False, mixer_noise=0.0)
     target = constant(method, (8, 10, 0))
-    target.mixer["params"]["delta"]["Dense_1"]["bias"] = np.float32([3, 1])
+    target.mixer["params"]["competitive_net"]["Dense_1"]["bias"] = np.float32([3, 1])
     online = constant(method, (0, -1, -1))  # its δ is 0, so it values every joint action at 0
     assert loss(method, online, target, batch_of([0])) == pytest.approx((0.5 * (20 - 3 * 2 - 1 * 2)) ** 2)
 

@@ -128,7 +128,7 @@ def test_qdn_by_hand(literal, table):
     team = Team(q[np.arange(2), actions], np.tile(q.max(axis=-1), (4, 1)), None, np.ones((4, 1)), None)
     mixer = Qdn(literal_eq6=literal)
     params = random_like(jax.eval_shape(mixer.init, KEY, team), scale=0.0)
-    for name, output in {"w": [-2, 0.5], "b": [1, -1], "delta": [0.5, -2]}.items():
+    for name, output in {"stochastic_net": [[-2, 0.5], [1, -1]], "competitive_net": [0.5, -2]}.items():
         params["params"][name]["Dense_1"]["bias"] = np.float32(output)
     assert quick(mixer.apply)(params, team).tolist() == table
 
