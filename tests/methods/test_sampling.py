@@ -2,7 +2,7 @@ import jax
 import numpy as np
 import pytest
 
-from jaxdsa.methods.sampling import entropy, log_policy, sample
+from jaxdsa.methods.sampling import best, entropy, log_policy, sample
 
 
 @jax.jit
@@ -25,3 +25,8 @@ def test_draws_follow_the_weights_and_never_land_on_a_zero():
     evenly = np.float32((np.arange(400) + 0.5) / 400)
     assert np.bincount(jax.jit(sample)(evenly, weights), minlength=5).tolist() == [0, 100, 0, 300, 0]
     assert jax.jit(sample)(np.float32([0, 1 - 2.0**-24]), weights).tolist() == [1, 3]
+
+
+def test_the_best_action_is_the_first_legal_one_with_the_highest_score():
+    scores = np.float32([[9, 1, 2, 2], [0, -3e9, -2e9, -4e9]])
+    assert jax.jit(best)(scores, np.arange(4) > 0).tolist() == [2, 2]

@@ -9,6 +9,7 @@ import pytest
 
 import jaxdsa
 from jaxdsa import ConfigError, Method, make_env, make_method, setting
+from jaxdsa.methods.learner import MANY_ROWS
 from jaxdsa.methods.protocol import Decision
 from jaxdsa.training.loop import MAX_STEPS
 from tests.probes import KEY, LEARNERS, Counter, at, method_with, quick
@@ -108,11 +109,12 @@ def test_other_numbers_and_a_rebuilt_method_need_no_new_program():
 
 @pytest.mark.parametrize("name", ["vdn", "mappo"])
 def test_a_run_in_a_batch_of_seeds_rates_and_tasks_equals_its_solo_run(name):
-    sizes = {"hidden": 8, "critic_hidden": [8], "rollout_length": 6, "warmup": 12, "batch_size": 4}
+    sizes = {"hidden": 8, "critic_hidden": [8], "n_envs": 16, "rollout_length": 6, "warmup": 0}
+    assert MANY_ROWS <= 16 * 6 * 3  # so the runs take turns at the gradient
     method = method_with(name, DSA, "paper", network="mlp", agent_id=True, **sizes)
 
     def run(key, lr, p_on):
-        result = jaxdsa.train(key, DSA.replace(p_on=p_on), method.replace(lr=lr), steps=60, eval_episodes=2)
+        result = jaxdsa.train(key, DSA.replace(p_on=p_on), method.replace(lr=lr), steps=480, eval_episodes=2)
         return result.policy.params, result.curve, result.evaluation
 
     # Each later run differs from the first in one respect.

@@ -1,0 +1,90 @@
+"""Every named learner, with every preset, on every task."""
+
+import jax
+import numpy as np
+import pytest
+
+import jaxdsa
+from jaxdsa import make_env, make_method
+from jaxdsa.envs import ENVS
+from jaxdsa.methods import METHODS
+from jaxdsa.methods.protocol import Clock
+from jaxdsa.settings import declarations
+from tests.probes import KEY, LEARNERS, Counter, method_with, quick
+
+TASKS = {"dsa": make_env("dsa", n_agents=3, n_channels=4), "matrix": make_env("matrix", game="two_step")}
+SMALL = {"hidden": 16, "mixer_hidden": 16, "batch_size": 8, "warmup": 0}
+PAIRINGS = [
+    (name, task, preset)
+    for name in LEARNERS
+    for task, env in TASKS.items()
+    for preset in METHODS[name].presets.get(env.family, ["tuned"])
+]
+
+
+def unmoved(env, method):
+    """The trainable arrays that the first update leaves as they were."""
+
+    def weights(state):
+        return state.learner.online if hasattr(state.learner, "online") else state.learner.params
+
+    @quick
+    def first_update():
+        state = jaxdsa.init(KEY, env, method, method.min_steps)
+        return weights(state), weights(jaxdsa.step(state))
+
+    before, after = jax.device_get(first_update())
+    assert all(np.isfinite(leaf).all() for leaf in jax.tree.leaves(after))
+    same = jax.tree.leaves_with_path(jax.tree.map(np.array_equal, before, after))
+    return [jax.tree_util.keystr(path, simple=True, separator="/") for path, equal in same if equal]
+
+
+@pytest.mark.parametrize(("name", "task", "preset"), PAIRINGS)
+def test_an_update_moves_every_weight(name, task, preset):
+    still = unmoved(TASKS[task], method_with(name, TASKS[task], preset, **SMALL))
+    if (name, task) == ("refil", "matrix"):
+        # Each agent sees one entity, so its attention has no choice for queries and keys to affect.
+        assert still == [f"agents/params/body/EntityAttention_0/Dense_{layer}/kernel" for layer in (1, 2)]
+    else:
+        assert still == []
+
+
+@pytest.mark.parametrize(
+    ("name", "settings"),
+    [
+        (
+            "qplex",
+            {
+                "shared": False,
+                "network": "gru",
+                "agent_noise": 0.5,
+                "window": 3,
+                "burn_in": 2,
+                "td_lambda": 0.5,
+            },
+        ),
+        ("ippo", {"shared": False, "critic": "on_actor", "layers": 2, "head_layers": 1, "minibatches": 2}),
+        ("mappo", {"reward": "own", "clip_values": False}),
+    ],
+)
+def test_so_it_does_with_parts_that_no_preset_uses(name, settings):
+    assert unmoved(Counter(), method_with(name, Counter(), **SMALL, **settings)) == []
+
+
+@pytest.mark.parametrize("name", METHODS)
+def test_every_key_of_a_preset_is_a_setting(name):
+    """`make_method` drops the others in silence, so that a part can be replaced."""
+    recipe, families = METHODS[name], {cls.family: task for task, cls in ENVS.items()}
+    assert recipe.presets["dsa"].keys() == {"paper", "tuned"}
+    for family, presets in recipe.presets.items():
+        for preset, settings in presets.items():
+            declared = declarations(make_method(name, make_env(families[family]), preset))
+            assert {*recipe.settings, *settings} - declared.keys() == set()
+
+
+@pytest.mark.parametrize(("name", "factor", "decays"), [("vdn", 0.997, 997), ("vdn_boltzmann", 0.995, 459)])
+def test_the_paper_presets_decay_by_the_papers_factors(name, factor, decays):
+    exploration = make_method(name, TASKS["dsa"], "paper").exploration
+    steps, floor = np.array([0, 200, decays, 24_000]), 0.05 if name == "vdn" else 0.1
+    found = exploration.annealed(1.0, floor, Clock(steps, 24_000))
+    np.testing.assert_allclose(found, np.maximum(factor**steps, floor), rtol=3e-3)
