@@ -9,7 +9,7 @@ import dataclasses
 import functools
 import importlib
 import typing
-from collections.abc import Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping
 from typing import Any, Self, TypeVar, dataclass_transform
 
 import jax
@@ -90,8 +90,7 @@ class Settings:
         """Raise ConfigError if the settings, each valid alone, do not go together."""
 
 
-@functools.cache
-def _fields(cls: type) -> dict[str, Declaration]:
+def _read_fields(cls: type) -> dict[str, Declaration]:
     found = {}
     for field in dataclasses.fields(cls):
         if field.name in ("parent", "name") and not issubclass(cls, Settings):
@@ -103,6 +102,9 @@ def _fields(cls: type) -> dict[str, Declaration]:
             declared = dataclasses.replace(declared, type=field.type, default=field.default, static=static)
         found[field.name] = declared
     return found
+
+
+_fields: Callable[[type], dict[str, Declaration]] = functools.cache(_read_fields)
 
 
 def _walk(owner: Any) -> Iterator[tuple[str, tuple[str, ...], Declaration]]:
@@ -218,7 +220,7 @@ def _check_range(name: str, declaration: Declaration, value: float) -> None:
 
 
 def build(cls: type[T], label: str, given: Mapping[str, Any], preset: Mapping[str, Any] | None = None) -> T:
-    """A checked instance of `cls`. `given` wins over `preset`, whose entries for replaced parts are dropped."""
+    """A checked instance of `cls`. `given` wins over `preset`, which may name parts not in use."""
     preset = dict(preset or {})
     parts, part_values = {}, {}
     for name, declaration in _fields(cls).items():

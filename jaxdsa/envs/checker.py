@@ -29,9 +29,8 @@ def _check_types(env: Env) -> None:
     state, ts = first = jax.eval_shape(env.reset, key)
     later = jax.eval_shape(env.step, key, state, jnp.zeros(n, jnp.int32))
     _require(isinstance(ts, TimeStep), "reset and step must return (state, TimeStep)")
-    _require(
-        jax.tree.structure(first) == jax.tree.structure(later), "reset and step must return one structure"
-    )
+    structures = {jax.tree.structure(first), jax.tree.structure(later)}
+    _require(len(structures) == 1, "reset and step must return one structure")
     for (path, a), b in zip(jax.tree.leaves_with_path(first), jax.tree.leaves(later), strict=True):
         where = ("state", "ts")[path[0].idx] + jax.tree_util.keystr(path[1:])
         same = (a.shape, a.dtype, a.weak_type) == (b.shape, b.dtype, b.weak_type)

@@ -15,6 +15,7 @@ from jaxdsa.methods.protocol import Clock, Decision, Trajectory, View
 from jaxdsa.methods.sampling import entropy, log_policy, pick, sample
 from jaxdsa.networks.agents import AgentNetwork
 from jaxdsa.networks.critics import CRITICS, Critic, CriticInputs
+from jaxdsa.networks.layers import apply
 from jaxdsa.settings import part, setting
 
 
@@ -138,10 +139,10 @@ class ActorCritic(Learner):
     def forward(self, env: Env, params: Pair, hidden: Pair, view: View) -> tuple[Array, Pair]:
         """Log-probabilities along sequences of views, and the features of the actor and for the critic."""
         agents, inputs = self.agents(env), self.inputs(env, view)
-        features, logits = agents.apply(params.actor, hidden.actor, inputs)
+        features, logits = apply(agents, params.actor, hidden.actor, inputs)
         for_critic: Any = features if self.critic.body == "actor" else None
         if self.critic.body == "own":
-            for_critic = agents.apply(params.critic["body"], hidden.critic, inputs, method="features")
+            for_critic = apply(agents, params.critic["body"], hidden.critic, inputs, method="features")
         return log_policy(logits, view.action_mask), Pair(features, for_critic)
 
     def _critic_inputs(self, env: Env, view: View, features: Any, joint: Array, own: Array) -> CriticInputs:
@@ -153,7 +154,7 @@ class ActorCritic(Learner):
     def values(self, env: Env, params: Pair, view: View, features: Pair, joint: Array, own: Array) -> Array:
         """The critic's output, in its own units."""
         inputs = self._critic_inputs(env, view, features.critic, joint, own)
-        return self.critic.apply(params.critic["head"], inputs)
+        return apply(self.critic, params.critic["head"], inputs)
 
     def prepare(
         self, key: Array, env: Env, state: ActorCriticState, trajectory: Trajectory
@@ -167,7 +168,7 @@ class ActorCritic(Learner):
         def value_if(own: Array) -> Array:
             return scale.mean + scale.deviation * self.values(env, params, view, features, actions, own)
 
-        # An episode may have ended in the last S steps, so their successors get one more step of the networks.
+        # An episode may end in the last S steps, so their successors get one more step of the networks.
         successors = trajectory.last_successors
         n_last = len(successors.age)
         successors = jax.tree.map(lambda leaf: leaf[None], successors)

@@ -11,6 +11,7 @@ from jax import Array
 from jaxdsa.envs import Entities, Env, blank_time_step
 from jaxdsa.methods.protocol import Clock, Method, View
 from jaxdsa.networks.agents import AgentInputs, AgentNetwork
+from jaxdsa.networks.layers import apply
 from jaxdsa.settings import setting
 
 MANY_ROWS = 256
@@ -78,7 +79,7 @@ class Learner(Method):
     ) -> tuple[Array | None, Array]:
         """One step of the agent network: the next hidden state and the outputs [N, A]."""
         inputs = self.inputs(env, jax.tree.map(lambda leaf: leaf[None], view))
-        features, outputs = self.agents(env).apply(params, hidden, inputs, rngs=noise_rngs(noise))
+        features, outputs = apply(self.agents(env), params, hidden, inputs, noise=noise)
         return self.last_hidden(features), outputs[0]
 
     def learning_reward(self, rewards: Array) -> Array:
@@ -112,10 +113,6 @@ def in_turn_if_large(function: Callable, rows: int) -> Callable:
     if rows < MANY_ROWS or jax.default_backend() != "cpu":
         return function
     return jax.custom_batching.sequential_vmap(jax.jit(function))
-
-
-def noise_rngs(key: Array | None) -> dict[str, Array]:
-    return {} if key is None else {"noise": key}
 
 
 def blank_view(env: Env) -> View:

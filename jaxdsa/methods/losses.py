@@ -38,7 +38,7 @@ def lambda_returns(
 def n_step_returns(
     rewards: Array, next_values: Array, terminated: Array, cut: Array, gamma: float, n: int
 ) -> Array:
-    """Up to n rewards and then a value (Sutton and Barto 2018, Eq. 7.1). Arguments as for `lambda_returns`."""
+    """Up to n rewards and then a value (Sutton and Barto 2018, Eq. 7.1). Arguments as above."""
     chex.assert_equal_shape([rewards, next_values])
     chex.assert_equal_rank([rewards, terminated, cut])
 

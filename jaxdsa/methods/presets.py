@@ -98,6 +98,15 @@ _TUNED_PPO: Preset = {
     "rollout_length": 20,
     "reward": "team",
 }
+# COMA's actor follows its critic alone, so it must move slowly and keep exploring while that critic is wrong.
+_TUNED_COMA: Preset = {
+    **_TUNED_PPO,
+    "lr": 3e-4,
+    "critic_lr_ratio": 5.0,
+    "entropy": 0.2,
+    "clip_values": False,
+    "critic_hidden": (32,),
+}
 
 DSA: dict[str, dict[str, Preset]] = {
     "idqn": {"paper": _PAPER_IDQN, "tuned": _TUNED_Q},
@@ -113,7 +122,7 @@ DSA: dict[str, dict[str, Preset]] = {
     "qdn": {"paper": _OWN_QDN, "tuned": _TUNED_Q},
     "ippo": {"paper": _PAPER_PPO, "tuned": _TUNED_PPO},
     "mappo": {"paper": {**_PAPER_PPO, "entropy": 0.03}, "tuned": {**_TUNED_PPO, "critic_hidden": (32,)}},
-    "coma_lite": {"paper": _PAPER_COMA, "tuned": {**_TUNED_PPO, "critic_hidden": (32,)}},
-    "coma_full": {"paper": _PAPER_COMA, "tuned": {**_TUNED_PPO, "critic_hidden": (32,)}},
-    "coma_full_joint": {"paper": _PAPER_COMA, "tuned": {**_TUNED_PPO, "critic_hidden": (32,)}},
+    "coma_lite": {"paper": _PAPER_COMA, "tuned": _TUNED_COMA},
+    "coma_full": {"paper": _PAPER_COMA, "tuned": _TUNED_COMA},
+    "coma_full_joint": {"paper": _PAPER_COMA, "tuned": _TUNED_COMA},
 }

@@ -11,11 +11,12 @@ from jaxdsa.envs import Env
 from jaxdsa.errors import ConfigError
 from jaxdsa.methods import losses, replay
 from jaxdsa.methods.exploration import EXPLORATIONS, Exploration
-from jaxdsa.methods.learner import Learner, blank_view, during, entities_of, in_turn_if_large, noise_rngs
+from jaxdsa.methods.learner import Learner, blank_view, during, entities_of, in_turn_if_large
 from jaxdsa.methods.protocol import Clock, Decision, Trajectory, View
 from jaxdsa.methods.replay import Batch, Replay
 from jaxdsa.methods.sampling import best, pick, sample
 from jaxdsa.networks.agents import AgentInputs, AgentNetwork
+from jaxdsa.networks.layers import apply
 from jaxdsa.networks.mixers import MIXERS, Mixer, Team
 from jaxdsa.settings import part, setting
 
@@ -137,10 +138,10 @@ class QLearner(Learner):
                 hidden = jax.lax.stop_gradient(warmed[-1])
             features = agents.features(hidden, during(inputs, self.burn_in))
             # Two calls of the head are two draws of its noise. Without noise the compiler merges them.
-            now, later = (Utilities(agents.head(features), features) for _ in range(2))
-            return during(now, 0, -1), during(later, 1)
+            first, second = (Utilities(agents.head(features), features) for _ in range(2))
+            return during(first, 0, -1), during(second, 1)
 
-        return self.agents(env).apply(params, method=run, rngs=noise_rngs(key))
+        return apply(self.agents(env), params, method=run, noise=key)
 
     def team(self, env: Env, utilities: Utilities, view: View, actions: Array) -> Team:
         return Team(
@@ -158,7 +159,7 @@ class QLearner(Learner):
         after = during(batch.views, self.burn_in + 1)
         _, later = self.utilities(agents_key, env, target.agents, self.inputs(env, batch.views))
         team = self.team(env, later, after, greedy(online if self.double_q else later, after))
-        values = self.mixer.apply(target.mixer, team, rngs=noise_rngs(mixer_key))
+        values = apply(self.mixer, target.mixer, team, noise=mixer_key)
         values = values.reshape(*batch.valid.shape, -1)
         rewards = jnp.broadcast_to(batch.rewards, values.shape)
         cut = ~jnp.roll(batch.valid, -1, axis=0)[..., None]
@@ -170,12 +171,10 @@ class QLearner(Learner):
     def errors(
         self, key: Array, env: Env, weights: Weights, batch: Batch, now: Utilities, targets: Array
     ) -> Array:
-        """Each transition's loss [L, B, N or 1]: the squared TD error, and the mixer's penalty if it has one."""
+        """Each transition's loss [L, B, N or 1]: the squared TD error plus the mixer's penalty."""
         before = during(batch.views, self.burn_in, -1)
         teams = (self.team(env, now, before, actions) for actions in (batch.actions, greedy(now, before)))
-        values, penalty = self.mixer.apply(
-            weights.mixer, *teams, method=_value_and_penalty, rngs=noise_rngs(key)
-        )
+        values, penalty = apply(self.mixer, weights.mixer, *teams, method=_value_and_penalty, noise=key)
         return ((values - targets.reshape(values.shape)) ** 2 + penalty).reshape(targets.shape)
 
     def loss(self, weights: Weights, target: Weights, key: Array, env: Env, batch: Batch) -> Array:

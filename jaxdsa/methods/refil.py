@@ -12,6 +12,7 @@ from jaxdsa.methods.q_learning import QLearner, Utilities, Weights
 from jaxdsa.methods.replay import Batch
 from jaxdsa.methods.sampling import pick
 from jaxdsa.networks.agents import AgentInputs, AgentNetwork
+from jaxdsa.networks.layers import apply
 from jaxdsa.networks.mixers import AttentionMixer
 from jaxdsa.settings import setting
 
@@ -50,7 +51,7 @@ class Refil(QLearner):
 
         team = self.team(env, now, during(batch.views, self.burn_in, -1), batch.actions)
         team = team._replace(utilities=jnp.concatenate(jax.vmap(utilities_under)(pairs), axis=-1))
-        return self.mixer.apply(weights.mixer, team, pairs)
+        return apply(self.mixer, weights.mixer, team, pairs)
 
     def errors(
         self, key: Array, env: Env, weights: Weights, batch: Batch, now: Utilities, targets: Array

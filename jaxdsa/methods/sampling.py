@@ -26,7 +26,7 @@ def entropy(log_probabilities: Array) -> Array:
 
 
 def sample(uniform: Array, weights: Array) -> Array:
-    """Draw in proportion to `weights` from one uniform number in [0, 1) per agent. Weight 0 is never drawn."""
+    """Draw in proportion to `weights` from a uniform number in [0, 1) per agent. Weight 0 is never drawn."""
     cumulative = jnp.where(weights > 0, jnp.cumsum(weights, axis=-1), 0)
     passed = cumulative > uniform[..., None] * cumulative.max(axis=-1, keepdims=True)
     return _first(passed)

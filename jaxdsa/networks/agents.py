@@ -37,7 +37,7 @@ class _Body(nn.Module):
 
 
 class AgentNetwork(nn.Module):
-    """Recurrent if it is given a hidden state [..., N, width]; its features are then the next hidden states."""
+    """Recurrent if given a hidden state [..., N, width]; its features are then the next hidden states."""
 
     n_agents: int
     outputs: int

@@ -9,7 +9,7 @@ from jax import Array
 
 from jaxdsa.networks.layers import uniform
 
-# With fewer rows, products that can leave the loop do, as one large product. With more they stay in the cache.
+# With fewer rows, products leave the loop and become one. With more, they stay in it, and in the cache.
 FEW_ROWS = 32
 
 

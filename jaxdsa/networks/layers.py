@@ -17,6 +17,11 @@ def uniform(bound: float) -> Callable[..., Array]:
     return lambda key, shape: jax.random.uniform(key, shape, jnp.float32, -bound, bound)
 
 
+def apply(module: nn.Module, params: Any, *arguments: Any, noise: Array | None = None, **options: Any) -> Any:
+    """`module.apply`. Noisy layers draw from the key `noise`, and are exact without one."""
+    return module.apply(params, *arguments, rngs={} if noise is None else {"noise": noise}, **options)
+
+
 def noisy_part(x: Array, kernel_scale: Array, bias_scale: Array, noise_in: Array, noise_out: Array) -> Array:
     """What factorised Gaussian noise adds to a dense layer (Fortunato et al. 2018, Eqs. 10 and 11)."""
     noise_in, noise_out = (jnp.sign(noise) * jnp.sqrt(jnp.abs(noise)) for noise in (noise_in, noise_out))
@@ -24,7 +29,7 @@ def noisy_part(x: Array, kernel_scale: Array, bias_scale: Array, noise_in: Array
 
 
 class Dense(nn.Module):
-    """With `sigma` above 0 the layer is noisy whenever it is applied with a "noise" key, and exact otherwise."""
+    """With `sigma` above 0 the layer is noisy when applied with a "noise" key, and exact otherwise."""
 
     features: int
     gain: float = 1.0
@@ -68,7 +73,7 @@ class MLP(nn.Module):
 
 
 def several_mlps(count: int, hidden: Sequence[int], outputs: int, **options: Any) -> nn.Module:
-    """MLPs with their own weights and noise on one input, computed together. The output starts with [count]."""
+    """MLPs with their own weights and noise on one input, computed together: [count, ..., outputs]."""
     own: dict = {"variable_axes": {"params": 0}, "split_rngs": {"params": True, "noise": True}}
     return nn.vmap(MLP, in_axes=None, axis_size=count, **own)(hidden, outputs, **options)  # type: ignore[arg-type]
 

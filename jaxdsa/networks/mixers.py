@@ -1,7 +1,7 @@
 """Mixers: from the agents' utilities to the value of the joint action."""
 
 import functools
-from typing import ClassVar, NamedTuple
+from typing import Any, ClassVar, NamedTuple
 
 import flax.linen as nn
 import jax
@@ -9,7 +9,6 @@ import jax.numpy as jnp
 from jax import Array
 from jax.lax import stop_gradient
 
-from jaxdsa.envs import Entities
 from jaxdsa.errors import ConfigError
 from jaxdsa.networks.layers import MLP, Dense, EntityAttention, several_mlps
 from jaxdsa.settings import setting
@@ -25,7 +24,7 @@ class Team(NamedTuple):
     actions: Array  # one-hot [..., N, A]
     state: Array  # [..., S]
     features: Array  # [..., N, H]: each agent's last hidden layer
-    entities: Entities | None = None
+    entities: Any = None  # the task's `Entities`, if the mixer needs them
 
     @property
     def state_and_actions(self) -> Array:
@@ -185,7 +184,6 @@ class AttentionMixer(Qmix):
     @nn.compact
     def __call__(self, team: Team, pairs: Array | None = None) -> Array:
         """With G masks `pairs` [G, ..., N, E], mixes G × N utilities, each block weighted under its mask."""
-        assert team.entities is not None
         table, present = team.entities.table, team.entities.present
         agents = present[..., : team.best.shape[-1], None]
         everything = agents & present[..., None, :]

@@ -17,7 +17,7 @@ _ACCELERATORS = {"/dev/nvidia0": ("an NVIDIA GPU", "cuda"), "/dev/accel0": ("a T
 
 
 def setup() -> None:
-    """Make a device of each CPU core, tune the CPU compiler and cache its work. What the user has set stays."""
+    """Make a device of each CPU core, tune the compiler and cache its work. The user's choices stay."""
     flags = os.environ.get("XLA_FLAGS", "")
     if "xla_backend_extra_options" not in flags:
         os.environ["XLA_FLAGS"] = f"{flags} {_KEEP_LOOPS}".strip()

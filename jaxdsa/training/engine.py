@@ -76,7 +76,7 @@ class Engine:
         )
 
     def start(self, jobs: Sequence[Job], seeds: Sequence[int]) -> Any:
-        """The first state of up to `layout.width` runs of the compiled shape. Copies of the last fill the block."""
+        """The first state of up to `layout.width` runs of this shape. Copies of the last fill the block."""
         padding = self.layout.width - len(jobs)
         inputs = _stack([*jobs, *[jobs[-1]] * padding], [*seeds, *[seeds[-1]] * padding])
         return self._start(jax.device_put(inputs, self.sharding))
@@ -99,7 +99,7 @@ class Engine:
             return jax.random.wrap_key_data(copy, dtype=blank.dtype) if _is_key(blank) else copy
 
         blanks, structure = jax.tree.flatten(self.blank)
-        return structure.unflatten(restored(*pair) for pair in zip(blanks, arrays, strict=True))
+        return jax.tree.unflatten(structure, [restored(*pair) for pair in zip(blanks, arrays, strict=True)])
 
 
 def _is_key(leaf: Any) -> bool:

@@ -39,9 +39,9 @@ def evaluate(
             memory, lanes, running, total = carry
             chance = jax.vmap(draw, (0, None))(keys[:, 1:], time)
             decision, after, outcome = play_all(chance, env, method, policy.params, memory, lanes, None)
-            picture = {"actions": decision.actions, **jax.vmap(env.snapshot)(lanes.state)}
+            state, actions = jax.tree.map(lambda leaf: leaf[0], (lanes.state, decision.actions))
             carry = decision.memory, after, running & ~outcome.done, total + tally(env, outcome, running)
-            return carry, jax.tree.map(lambda leaf: leaf[0], picture)
+            return carry, {"actions": actions, **env.snapshot(state)}
 
         memory = jax.vmap(lambda _: policy.memory)(numbers)
         lanes = jax.vmap(open_lane, (0, None, None))(ordinary(keys[:, 0]), env, method)

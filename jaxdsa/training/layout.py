@@ -12,8 +12,8 @@ from jaxdsa.training.footprint import footprint
 from jaxdsa.training.job import Job
 
 _USABLE = 0.6  # of memory; the rest is for the compiler, the results and the error of the estimate
-# On a CPU, runs side by side share the cost of starting each kernel, until they push each other out of the cache.
-_CPU_WORKING_BYTES = 16 * 2**20
+# On a CPU, runs side by side share the cost of starting each kernel, until they outgrow the cache.
+_CPU_WORKING_BYTES = 12 * 2**20
 _CPU_MOST_SIDE_BY_SIDE = 64
 _MOST_SIDE_BY_SIDE = 8_192
 
@@ -68,9 +68,9 @@ def _dearest_settings(job: Job) -> str:
         for name, declared in declarations(owner).items():
             value = read(owner, name)
             if declared.static and type(value) is int and value // 2 >= max(declared.low or 0, 2):
-                smaller = dataclasses.replace(job, **{kind: owner.replace(**{name: value // 2})})
+                change: dict = {kind: owner.replace(**{name: value // 2})}
                 try:
-                    halved[f"{kind}.{name}={value:,}"] = footprint(smaller).total
+                    halved[f"{kind}.{name}={value:,}"] = footprint(dataclasses.replace(job, **change)).total
                 except (ConfigError, TypeError, ValueError):  # the halved value does not go with the others
                     continue
     enough = 0.8 * footprint(job).total

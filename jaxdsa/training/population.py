@@ -95,7 +95,7 @@ def _perturbed(value: Array, factor: Array, declared: Declaration) -> Array:
 
 
 def init(key: Array, env: Env, method: Method, steps: int, population: Population) -> PopulationState:
-    """Members have their own weights and choices, but meet the same task, so that ranks compare like with like."""
+    """Members have their own weights and choices, but meet the same episodes, which makes ranks fair."""
     population.check_budget(loop.count_updates(method, steps))
     shared = loop.streams(key)
     ranking_key, members_key = jax.random.split(shared.method)
@@ -125,7 +125,7 @@ def _ranking(key: Array, members: TrainState, episodes: int) -> Array:
 
 
 def _replace_worst(state: PopulationState) -> TrainState:
-    """Each of the worst quarter takes over the learning and, perturbed, the values of one of the best quarter."""
+    """Each of the worst quarter takes the learning and the perturbed values of one of the best quarter."""
     members, population = state.members, state.population
     rank_key, donor_key, factor_key = jax.random.split(jax.random.fold_in(state.key, state.updates_done), 3)
     order, count = _ranking(rank_key, members, population.episodes), max(population.size // 4, 1)
@@ -139,7 +139,9 @@ def _replace_worst(state: PopulationState) -> TrainState:
             for (name, _, _), factor in zip(population.ranges, factors, strict=True)
         }
         learner = method.inherit(heir.learner, donor.learner)
-        return donor.replace(method=_with_values(method, values), learner=learner, streams=heir.streams)
+        # The heir stays in its own episodes, which its replay continues.
+        own = {"streams": heir.streams, "lanes": heir.lanes}
+        return donor.replace(method=_with_values(method, values), learner=learner, **own)
 
     heirs = jax.vmap(succeed)(_rows(members, worst), _rows(members, donors), factors)
     return jax.tree.map(lambda all_, new: all_.at[worst].set(new), members, heirs)
@@ -162,7 +164,7 @@ def step(state: PopulationState) -> PopulationState:
 
 
 def finish(state: PopulationState, eval_episodes: int) -> Result:
-    """The best member, scored on episodes that had no part in choosing it. The curve is that of its ancestors."""
+    """The best member, scored on episodes that did not choose it. The curve is that of its ancestors."""
     key = jax.random.fold_in(state.key, state.updates_done)
     winner = _rows(state.members, _ranking(key, state.members, state.population.episodes)[0])
     values = {name: read(winner.method, name) for name, _, _ in state.population.ranges}
@@ -172,7 +174,7 @@ def finish(state: PopulationState, eval_episodes: int) -> Result:
 def pbt(
     key: Array, env: Env, method: Method, steps: int, eval_episodes: int = EVAL_EPISODES, **settings: Any
 ) -> Result:
-    """As `train`, for the winner of a population: `pbt(key, env, method, 24_000, size=8, lr=(1e-4, 1e-2))`."""
+    """As `train`, for a population's winner: `pbt(key, env, method, 24_000, size=8, lr=(1e-4, 1e-2))`."""
     return _train(key, env, method, steps, eval_episodes, make_population(method, **settings))
 
 

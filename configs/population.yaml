@@ -1,0 +1,9 @@
+# From learning rates that are far too low: population-based training against random search at the same cost.
+env: dsa
+method: mappo
+pbt:
+  size: 8
+  rounds: [1, 20]  # with one round nothing is copied, which is random search
+  factor: 3
+  lr: [[1e-6, 3e-5]]
+n_seeds: 8

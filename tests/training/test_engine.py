@@ -1,0 +1,59 @@
+import dataclasses
+import subprocess
+import sys
+
+import jax
+import numpy as np
+import pytest
+
+from jaxdsa import make_env, make_method, train
+from jaxdsa.training.engine import Engine, evaluate_policies
+from jaxdsa.training.job import Job
+from jaxdsa.training.layout import Layout
+
+ENV = make_env("dsa", n_agents=3, n_channels=2, episode_length=10)
+JOB = Job(ENV, make_method("greedy", ENV, rollout_length=10), 80, eval_episodes=2)
+JOBS = [JOB, dataclasses.replace(JOB, env=ENV.replace(p_on=0.1), method=JOB.method.replace(epsilon=0.5))]
+SEEDS = [2**32 - 1, 7]
+
+
+@pytest.fixture(scope="module")
+def engine():
+    return Engine(JOB, Layout(1, 2, in_turn=2))
+
+
+def test_each_run_of_a_padded_block_is_the_pure_function_of_its_seed(engine):
+    assert JOBS[0].shape() == JOBS[1].shape() != dataclasses.replace(JOB, steps=90).shape()
+    block = engine.finish(engine.advance(engine.start(JOBS, SEEDS), JOB.n_updates))
+    for row, (job, seed) in enumerate(zip(JOBS, SEEDS, strict=True)):
+        alone = train(jax.random.key(seed), job.env, job.method, job.steps, job.eval_episodes)
+        for found, expected in zip(jax.tree.leaves(block), jax.tree.leaves(alone), strict=True):
+            np.testing.assert_allclose(found[row], expected, rtol=1e-5)
+    scores, _ = evaluate_policies(JOBS, SEEDS, jax.tree.map(lambda leaf: leaf[:2], block.policy))
+    np.testing.assert_allclose(scores["throughput"], block.evaluation["throughput"][:2], rtol=1e-5)
+
+
+def test_chunks_and_a_visit_to_the_host_change_no_bit(engine):
+    whole = engine.to_host(engine.advance(engine.start(JOBS, SEEDS), 8))
+    saved = engine.to_host(engine.advance(engine.start(JOBS, SEEDS), 3))
+    for _ in range(2):  # the saved arrays survive being advanced from
+        jax.tree.map(
+            np.testing.assert_array_equal, engine.to_host(engine.advance(engine.from_host(saved), 5)), whole
+        )
+
+
+def test_runs_that_do_not_divide_among_three_devices():
+    script = """
+import jax, numpy
+jax.config.update("jax_num_cpu_devices", 3)
+from tests.training.test_engine import JOB, Engine, Layout
+def scores(layout):
+    engine = Engine(JOB, layout)
+    state = engine.advance(engine.start([JOB] * 5, range(5)), JOB.n_updates)
+    assert len(state.updates_done.devices()) == layout.devices
+    return engine.finish(state).evaluation["throughput"][:5]
+spread = scores(Layout(3, 2))
+assert len(set(spread)) == 5
+numpy.testing.assert_array_equal(spread, scores(Layout(3, 2).on(2)))
+"""
+    subprocess.run([sys.executable, "-c", script], check=True, timeout=300)

@@ -1,0 +1,84 @@
+import jax
+import jax.numpy as jnp
+import numpy as np
+import pytest
+
+from jaxdsa import ConfigError, Env, Method, TimeStep, make_env, make_method, pbt, setting
+from jaxdsa.methods.protocol import Decision
+from jaxdsa.training.population import make_population
+
+
+class Paid(Env):
+    """Pays the action, in thousandths."""
+
+    n_agents, n_actions, episode_length = 1, 10_000, 1
+
+    def reset(self, key):
+        return self.step(key, None, jnp.zeros(1, jnp.int32))
+
+    def step(self, key, state, actions):
+        one, yes = jnp.ones(1), jnp.bool_(True)
+        mask = jnp.ones((1, self.n_actions), bool)
+        return None, TimeStep(one[None], one, mask, yes[None], actions / 1_000, yes, ~yes)
+
+
+class Toy(Method):
+    """Jaderberg et al.'s toy: the score is 1.2 - |θ|², but each coordinate descends at its own rate."""
+
+    first: float = setting(0.0, "", low=0)
+    second: float = setting(0.0, "", low=0)
+    share: float = setting(0.5, "", low=0, high=1)
+
+    def init(self, key, env, steps):
+        return jnp.full(2, 0.75)
+
+    def params(self, learner):
+        return learner
+
+    def act(self, chance, env, params, memory, view, clock):
+        return Decision(None, jnp.round(1_000 * (1.2 - jnp.sum(params**2)))[None])
+
+    def update(self, key, env, learner, trajectory, clock):
+        return learner * (1 - jnp.minimum(jnp.array([self.first, self.second]), 1))
+
+
+def winners(rounds):
+    ranges = {"first": (1e-4, 1e-3), "second": (1e-4, 1e-3), "share": (0.9, 0.99)}
+    train = jax.vmap(lambda key: pbt(key, Paid(), Toy(rollout_length=1), 200, 1, rounds=rounds, **ranges))
+    return train(jax.random.split(jax.random.key(0), 8))
+
+
+def test_a_population_climbs_out_of_a_range_in_which_random_search_is_stuck():
+    searched, evolved = winners(rounds=1), winners(rounds=100)
+    best_in_range = 1.2 - 2 * (0.75 * (1 - 1e-3) ** 200) ** 2
+    assert np.all(searched.evaluation["return"] <= best_in_range)
+    assert np.all((searched.settings["first"] >= 1e-4) & (searched.settings["first"] <= 1e-3))
+    assert np.median(evolved.evaluation["return"]) > 1.15
+    assert np.all(evolved.settings["first"] > 1e-3)
+    assert np.all(evolved.settings["share"] < 1) and np.any(evolved.settings["share"] < 0.9)
+    # The curve is the winner's own past, so it never falls back to a worse member's.
+    assert np.all(np.diff(evolved.curve["return"]) >= 0)
+
+
+def test_a_q_learner_recovers_from_rates_too_low_to_learn():
+    env = make_env("matrix", payoff=[[0, 0, 0], [0, 0, 0], [0, 0, 1]])
+    method = make_method("vdn", env, hidden=8, rollout_length=8, warmup=0, window=1)
+    search = {"size": 4, "rounds": 20, "factor": 3.0, "lr": (1e-5, 1e-3), "target_period": (10, 100)}
+    result = pbt(jax.random.key(0), env, method, 1_600, 1, **search)
+    assert result.evaluation["return"] == 1
+    assert result.settings["target_period"].dtype == jnp.int32 and result.settings["target_period"] >= 1
+
+
+@pytest.mark.parametrize(
+    ("settings", "message"),
+    [
+        ({"hidden": (8, 64)}, "cannot search hidden"),
+        ({"gama": (0, 1)}, "Did you mean 'gamma'"),
+        ({"gamma": (0, 2)}, "at most 1"),
+        ({"lr": 0.1}, "one range"),
+        ({"size": 4}, "needs a setting"),
+    ],
+)
+def test_refusals(settings, message):
+    with pytest.raises(ConfigError, match=message):
+        make_population(make_method("vdn", make_env("dsa")), **settings)
