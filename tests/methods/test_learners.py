@@ -1,5 +1,7 @@
 """Every named learner, with every preset, on every task."""
 
+import re
+
 import jax
 import numpy as np
 import pytest
@@ -43,10 +45,9 @@ def unmoved(env, method):
 def test_an_update_moves_every_weight(name, task, preset):
     still = unmoved(TASKS[task], method_with(name, TASKS[task], preset, **SMALL))
     if (name, task) == ("refil", "matrix"):
-        # Each agent sees one entity, so its attention has no choice for queries and keys to affect.
-        assert still == [f"agents/params/body/EntityAttention_0/Dense_{layer}/kernel" for layer in (1, 2)]
-    else:
-        assert still == []
+        # All entities are alike here, so attention has no choice for its queries and keys to affect.
+        still = [path for path in still if not re.search(r"ttention(_0)?/Dense_[12]/kernel", path)]
+    assert still == []
 
 
 @pytest.mark.parametrize(
@@ -73,13 +74,17 @@ def test_so_it_does_with_parts_that_no_preset_uses(name, settings):
 
 @pytest.mark.parametrize("name", METHODS)
 def test_every_key_of_a_preset_is_a_setting(name):
-    """`make_method` drops the others in silence, so that a part can be replaced."""
-    recipe, families = METHODS[name], {cls.family: task for task, cls in ENVS.items()}
+    """`make_method` drops the others in silence, so that presets can be shared and a part replaced."""
+    recipe = METHODS[name]
+    declared = declarations(recipe.cls())
+    known = set(declared)
+    for key, declaration in declared.items():
+        for part in (declaration.parts or {}).values():
+            known |= declarations(recipe.cls(**{key: part()})).keys()
     assert recipe.presets["dsa"].keys() == {"paper", "tuned"}
-    for family, presets in recipe.presets.items():
-        for preset, settings in presets.items():
-            declared = declarations(make_method(name, make_env(families[family]), preset))
-            assert {*recipe.settings, *settings} - declared.keys() == set()
+    assert recipe.presets.keys() <= {task.family for task in ENVS.values()}
+    for presets in recipe.presets.values():
+        assert set(recipe.settings).union(*presets.values()) - known == set()
 
 
 @pytest.mark.parametrize(("name", "factor", "decays"), [("vdn", 0.997, 997), ("vdn_boltzmann", 0.995, 459)])
