@@ -196,7 +196,13 @@ def main() -> None:
     def terminate(number: int, _frame: object) -> None:
         raise Interrupted(number, "Stopped.")
 
+    def report_unraisable(event: "sys.UnraisableHookArgs") -> None:
+        # After a failed read or write, which is dealt with, each of Orbax's pending ones complains of this.
+        if str(event.exc_value) != "Event loop is closed":
+            sys.__unraisablehook__(event)
+
     signal.signal(signal.SIGTERM, terminate)
+    sys.unraisablehook = report_unraisable
     # Importing and tracing make objects that stay, and searching them for garbage delays the first step.
     gc.set_threshold(200_000)
     # A console that lacks a character such as ± should not end a run.

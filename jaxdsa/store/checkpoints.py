@@ -1,5 +1,6 @@
 """Policies and training state under checkpoints/, written by Orbax and verified when read."""
 
+import errno
 import json
 import shutil
 import zlib
@@ -13,6 +14,7 @@ from jaxdsa.store.files import PARTIAL, partial_path, write_atomic
 from jaxdsa.store.outcomes import batch_folder
 
 Arrays = dict[str, np.ndarray]
+_SPARE_BYTES = 2**20
 
 
 class DamagedCheckpoint(Exception):
@@ -95,6 +97,11 @@ def _save(path: Path, arrays: Arrays) -> None:
     partial = partial_path(path.absolute())
     # Orbax takes no empty array; contents.json is enough to rebuild one.
     filled = {name: array for name, array in arrays.items() if array.size}
+    # A write that fails inside Orbax buries the cause under tracebacks from its other threads.
+    partial.parent.mkdir(parents=True, exist_ok=True)
+    needed = sum(array.nbytes for array in filled.values()) + _SPARE_BYTES
+    if shutil.disk_usage(partial.parent).free < needed:
+        raise OSError(errno.ENOSPC, f"No space left for a checkpoint of {needed / 2**20:,.1f} MiB")
     try:
         if filled:
             _checkpointer().save(partial, filled)

@@ -1,3 +1,5 @@
+import shutil
+
 import jax.numpy as jnp
 import numpy as np
 import pytest
@@ -22,6 +24,7 @@ def flip_a_bit(content):
     return content[:middle] + bytes([content[middle] ^ 1]) + content[middle + 1 :]
 
 
+@pytest.mark.filterwarnings("ignore::pytest.PytestUnraisableExceptionWarning")  # Orbax's pending reads
 @pytest.mark.parametrize("damage", [flip_a_bit, lambda content: content[:100]])
 def test_a_damaged_newest_state_gives_way_to_the_one_before(tmp_path, damage):
     for updates in (8, 9, 10):
@@ -42,4 +45,13 @@ def test_leftovers_go_and_the_state_of_an_unfinished_block_stays(tmp_path):
     checkpoints.drop_leftovers(tmp_path, ["block"])
     assert [path.name for path in tmp_path.iterdir()] == ["checkpoints"]
     assert checkpoints.load_state(tmp_path, "other") is None
+    assert_state(tmp_path, 1)
+
+
+def test_a_state_that_does_not_fit_on_the_disk_leaves_the_last_one(tmp_path, monkeypatch):
+    checkpoints.save_state(tmp_path, "block", 1, leaves(1))
+    nearly_full = shutil.disk_usage(tmp_path)._replace(free=100_000)
+    monkeypatch.setattr(shutil, "disk_usage", lambda _: nearly_full)
+    with pytest.raises(OSError, match="No space"):
+        checkpoints.save_state(tmp_path, "block", 2, leaves(2))
     assert_state(tmp_path, 1)
