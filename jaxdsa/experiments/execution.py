@@ -3,7 +3,6 @@
 import contextlib
 import dataclasses
 import shlex
-from collections import Counter
 from pathlib import Path
 from typing import Any
 
@@ -131,9 +130,7 @@ class Execution:
         # Imported late: SciPy and Matplotlib would delay the first step by seconds.
         from jaxdsa.experiments import reading
 
-        totals: dict[str, float] = Counter()
-        for each in totals_by_host:
-            totals.update(each)
+        totals = {name: sum(each.get(name, 0) for each in totals_by_host) for name in (*TOTALS, "steps")}
         self._publish(totals)
         reading.write_summary(self.results)
         if totals["steps"]:

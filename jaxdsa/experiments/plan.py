@@ -119,7 +119,7 @@ def _job_and_record(env: Variant, method: Variant, swept: list[str]) -> tuple[Jo
         "steps_taken": job.steps_taken,
     }
     return job, SettingRecord(
-        cells=Cells(**cells),
+        cells=Cells.model_validate(cells),
         env=env.built.values,
         method=method.built.values,
         pbt=under("pbt", resolved) or None,

@@ -5,7 +5,7 @@ import math
 import sys
 import time
 import traceback
-from collections import Counter
+from collections import defaultdict
 from collections.abc import Callable, Iterator
 from pathlib import Path
 from typing import Any
@@ -60,7 +60,7 @@ class Worker:
         publish: Callable[[dict[str, float]], Any],
     ) -> None:
         self.directory, self.plan, self.stop, self.bar, self.publish = directory, plan, stop, bar, publish
-        self.totals: dict[str, float] = Counter()
+        self.totals: dict[str, float] = defaultdict(int)
         chosen = plan.checkpoint_seconds
         self.state_pace = Pace(CHECKPOINT_SECONDS, math.inf) if chosen is None else Pace(chosen, chosen)
         self.batch_pace = Pace(0, self.state_pace.soonest)
