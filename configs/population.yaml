@@ -5,5 +5,5 @@ pbt:
   size: 8
   rounds: [1, 20]  # with one round nothing is copied, which is random search
   factor: 3
-  lr: [[1e-6, 3e-5]]
+  lr: [[2e-5, 1e-4]]
 n_seeds: 8

@@ -74,6 +74,8 @@ _OWN_QDN: Preset = {
     "agent_id": False,  # not stated: as the DSA paper's baselines
 }
 
+# An action here affects one slot, so γ = 0 removes only noise. A strong ID lets agents part ways from the start,
+# and the team's reward makes it pay for spare users to give way. Tuned on seeds from 1,000.
 _TUNED: Preset = {"network": "mlp", "hidden": 32, "gamma": 0.0, "id_scale": 3.0}
 _TUNED_Q: Preset = {
     **_TUNED,
@@ -89,11 +91,21 @@ _TUNED_Q: Preset = {
     "mixer_hidden": 32,
     "mixing_units": 8,
 }
+_TUNED_BOLTZMANN: Preset = {**_TUNED_Q, "temperature_start": 0.3, "temperature_end": 0.01}
+_TUNED_IDRQN: Preset = {**_TUNED_Q, "network": "gru", "window": 8, "batch_size": 8, "rollout_length": 40}
+_TUNED_REFIL: Preset = {
+    **_TUNED_Q,
+    "heads": 1,
+    "mixer_heads": 1,
+    "mixer_hidden": 16,
+    "batch_size": 32,
+    "rollout_length": 60,
+}
 _TUNED_PPO: Preset = {
     **_TUNED,
     "lr": 2e-3,
     "lr_decay": 0.5,
-    "entropy": 0.01,
+    "entropy": 0.003,
     "entropy_decay": 1.0,
     "rollout_length": 20,
     "reward": "team",
@@ -110,15 +122,15 @@ _TUNED_COMA: Preset = {
 
 DSA: dict[str, dict[str, Preset]] = {
     "idqn": {"paper": _PAPER_IDQN, "tuned": _TUNED_Q},
-    "idrqn": {"paper": _PAPER_Q, "tuned": {**_TUNED_Q, "network": "gru", "window": 8, "batch_size": 8}},
+    "idrqn": {"paper": _PAPER_Q, "tuned": _TUNED_IDRQN},
     "vdn": {"paper": _PAPER_Q, "tuned": _TUNED_Q},
     "qmix": {"paper": _PAPER_Q, "tuned": _TUNED_Q},
     "qplex": {"paper": _PAPER_Q, "tuned": _TUNED_Q},
-    "vdn_boltzmann": {"paper": _PAPER_BOLTZMANN, "tuned": _TUNED_Q},
-    "qmix_boltzmann": {"paper": _PAPER_BOLTZMANN, "tuned": _TUNED_Q},
-    "qplex_boltzmann": {"paper": _PAPER_BOLTZMANN, "tuned": _TUNED_Q},
+    "vdn_boltzmann": {"paper": _PAPER_BOLTZMANN, "tuned": _TUNED_BOLTZMANN},
+    "qmix_boltzmann": {"paper": _PAPER_BOLTZMANN, "tuned": _TUNED_BOLTZMANN},
+    "qplex_boltzmann": {"paper": _PAPER_BOLTZMANN, "tuned": _TUNED_BOLTZMANN},
     "qtran": {"paper": _PYMARL, "tuned": _TUNED_Q},
-    "refil": {"paper": _OWN_REFIL, "tuned": _TUNED_Q},
+    "refil": {"paper": _OWN_REFIL, "tuned": _TUNED_REFIL},
     "qdn": {"paper": _OWN_QDN, "tuned": _TUNED_Q},
     "ippo": {"paper": _PAPER_PPO, "tuned": _TUNED_PPO},
     "mappo": {"paper": {**_PAPER_PPO, "entropy": 0.03}, "tuned": {**_TUNED_PPO, "critic_hidden": (32,)}},
