@@ -29,7 +29,7 @@ class MatrixGame(Env):
 
     n_agents: ClassVar[int] = 2
     family: ClassVar[str] = "matrix"
-    default_steps: ClassVar[int] = 10_000
+    default_steps: ClassVar[int] = 60_000
 
     @property
     def tables(self) -> np.ndarray:
