@@ -197,8 +197,9 @@ class AttentionMixer(Qmix):
             return rows(name, everything[None]).mean(axis=-2)
 
         w1 = jax.nn.softmax(rows("w1", everything[None] if pairs is None else everything & pairs))
+        utilities = team.utilities * jnp.tile(agents[..., 0], 1 if pairs is None else len(pairs))
         return monotonic(
-            team.utilities, w1, mean_row("b1"), jax.nn.softmax(mean_row("w2")), mean_row("v").mean(-1)
+            utilities, w1, mean_row("b1"), jax.nn.softmax(mean_row("w2")), mean_row("v").mean(-1)
         )
 
 

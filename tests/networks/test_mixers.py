@@ -166,3 +166,11 @@ def test_qtrans_penalties_train_the_utilities_and_not_the_joint_network():
     moved = {name for name, part in to_params["params"].items() if any(map(np.any, jax.tree.leaves(part)))}
     assert moved == {"state_value"}
     assert np.any(to_team.utilities) and np.any(to_team.best) and not np.any(to_team.features)
+
+
+def test_an_absent_agent_has_no_say_in_the_attention_mixer():
+    mixer, present = AttentionMixer(8, 4, 2), np.array([True, False, True, True])
+    team = Team(np.ones(N), np.ones(N), None, None, None, Entities(np.eye(4), present, None, None))
+    params = random_like(jax.eval_shape(mixer.init, KEY, team), scale=0.5)
+    slopes = quick(jax.grad(lambda q: mixer.apply(params, team._replace(utilities=q))))(team.utilities)
+    assert (slopes != 0).tolist() == [True, False, True]
