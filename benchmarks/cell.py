@@ -7,6 +7,7 @@ import json
 import math
 import resource
 import sys
+import tempfile
 import time
 from typing import Any
 
@@ -89,8 +90,9 @@ def measure(job: Job, n_runs: int) -> dict[str, Any]:
 
 if __name__ == "__main__":
     jaxdsa.setup()
-    jax.config.update("jax_enable_compilation_cache", False)
     try:
-        print(json.dumps(measure(make_job(sys.argv[1], sys.argv[3:]), int(sys.argv[2]))))
+        with tempfile.TemporaryDirectory() as empty_cache:
+            jax.config.update("jax_compilation_cache_dir", empty_cache)
+            print(json.dumps(measure(make_job(sys.argv[1], sys.argv[3:]), int(sys.argv[2]))))
     except jaxdsa.ConfigError as refusal:
         print(json.dumps({"not_run": str(refusal)}))

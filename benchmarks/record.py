@@ -14,9 +14,11 @@ HERE = Path(__file__).parent
 def in_new_process(script: str, *arguments: object, **options: Any) -> Any:
     """The JSON that the script prints last. Each gets the machine, and its peak memory, to itself."""
     command = [sys.executable, str(HERE / script), *map(str, arguments)]
-    output = subprocess.run(command, check=True, stdout=subprocess.PIPE, text=True, **options).stdout
-    print(*arguments, output.splitlines()[-1], file=sys.stderr, flush=True)
-    return json.loads(output.splitlines()[-1])
+    done = subprocess.run(command, stdout=subprocess.PIPE, text=True, **options)
+    failure = {"not_run": f"it exited with status {done.returncode}"}
+    figures = failure if done.returncode else json.loads(done.stdout.splitlines()[-1])
+    print(*arguments, figures, file=sys.stderr, flush=True)
+    return figures
 
 
 def machine() -> dict[str, Any]:
@@ -33,6 +35,7 @@ def machine() -> dict[str, Any]:
 def save(name: str, figures: dict[str, Any]) -> Path:
     where = machine()
     path = HERE / "results" / f"{name}-{where['devices'][0].lower().replace(' ', '-')}.json"
+    path.parent.mkdir(exist_ok=True)
     path.write_text(json.dumps({"machine": where, **figures}, indent=1) + "\n")
     print(path)
     return path

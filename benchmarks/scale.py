@@ -86,7 +86,7 @@ CASES = {
 
 def main() -> None:
     with tempfile.TemporaryDirectory() as cache:
-        env = {**os.environ, "XDG_CACHE_HOME": cache}
+        env = {**os.environ, "JAX_COMPILATION_CACHE_DIR": cache}
         cases = {name: in_new_process("scale.py", *case.split(), env=env) for name, case in CASES.items()}
     save("scale", {name: {"case": CASES[name], **figures} for name, figures in cases.items()})
 

@@ -3,6 +3,7 @@
 python benchmarks/speed.py      # about ten minutes; writes benchmarks/results/speed-DEVICE.json and .png
 """
 
+import dataclasses
 import json
 import sys
 import time
@@ -46,13 +47,14 @@ def time_to_goal(name: str) -> dict[str, Any]:
 
     jaxdsa.setup()
     job = make_job(name, [], 24_000)
-    engine = Engine(job, choose_layout(job, GOAL_SEEDS))
+    layout = choose_layout(job, GOAL_SEEDS)
+    engine = Engine(job, dataclasses.replace(layout, in_turn=-(-GOAL_SEEDS // layout.width)))
     state, seconds = engine.start([job] * GOAL_SEEDS, range(GOAL_SEEDS)), 0.0
     for look in range(1, 21):
         began = time.perf_counter()
         state = engine.advance(state, job.n_updates // 20)
         seconds += time.perf_counter() - began
-        if engine.finish(state).evaluation["throughput"].mean() >= GOAL:
+        if engine.finish(state).evaluation["throughput"][:GOAL_SEEDS].mean() >= GOAL:
             return {"seeds": GOAL_SEEDS, "steps": 1_200 * look, "seconds": round(seconds, 2)}
     return {"not_reached": GOAL}
 

@@ -17,6 +17,7 @@ _EXPORTS = {
     "check_env": "envs.checker",
     "Mixer": "networks.mixers",
     "Method": "methods",
+    "Decision": "methods.protocol",
     "make_method": "methods",
     "train": "training.loop",
     "init": "training.loop",

@@ -8,6 +8,7 @@ object, such as a mixer, whose own settings count as its owner's.
 import dataclasses
 import functools
 import importlib
+import inspect
 import typing
 from collections.abc import Callable, Iterator, Mapping
 from typing import Any, Self, TypeVar, dataclass_transform
@@ -60,11 +61,26 @@ def part(default: str, doc: str, parts: Mapping[str, Any]) -> Any:
     return dataclasses.field(default_factory=parts[default], metadata={"setting": declaration})
 
 
+def redeclare(cls: type) -> None:
+    """Let a plain assignment change an inherited setting's default, keeping its meaning and range."""
+    inherited = getattr(cls, "__dataclass_fields__", {})
+    for name, value in list(vars(cls).items()):
+        if name not in inherited or isinstance(value, dataclasses.Field | property):
+            continue
+        metadata = inherited[name].metadata
+        if (declared := metadata.get("setting")) and declared.parts:
+            setattr(cls, name, part(value, declared.doc, declared.parts))
+        else:
+            setattr(cls, name, dataclasses.field(default=value, metadata=metadata))
+        cls.__annotations__ = {name: inherited[name].type, **inspect.get_annotations(cls)}
+
+
 @dataclass_transform(frozen_default=True, kw_only_default=True)
 class Settings:
     """Base of tasks, methods and their parts. Each subclass becomes a frozen dataclass and a pytree."""
 
     def __init_subclass__(cls) -> None:
+        redeclare(cls)
         dataclasses.dataclass(frozen=True, kw_only=True)(cls)
         fields = _fields(cls)
         jax.tree_util.register_dataclass(
@@ -140,6 +156,16 @@ def values(owner: Any) -> dict[str, Any]:
         name: plain(functools.reduce(getattr, path, owner), declaration.parts)
         for name, path, declaration in _walk(owner)
     }
+
+
+def as_arrays(owner: T) -> T:
+    """With each number as a 32-bit array, also where JAX is set to 64 bits."""
+
+    def narrowed(leaf: Any) -> Any:
+        array = leaf if isinstance(leaf, jax.Array) else np.asarray(leaf)
+        return array.astype({"f": np.float32, "i": np.int32}.get(array.dtype.kind, array.dtype))
+
+    return jax.tree.map(narrowed, owner)
 
 
 def import_object(reference: str) -> Any:
@@ -219,6 +245,11 @@ def _check_range(name: str, declaration: Declaration, value: float) -> None:
         raise ConfigError(f"{name} is {value}, but must be at most {high:,.10g}.")
 
 
+def _users_own(cls: type, field: str) -> bool:
+    declaring = next(base for base in cls.__mro__ if field in inspect.get_annotations(base))
+    return not declaring.__module__.startswith("jaxdsa.")
+
+
 def build(cls: type[T], label: str, given: Mapping[str, Any], preset: Mapping[str, Any] | None = None) -> T:
     """A checked instance of `cls`. `given` wins over `preset`, which may name parts not in use."""
     preset = dict(preset or {})
@@ -235,8 +266,12 @@ def build(cls: type[T], label: str, given: Mapping[str, Any], preset: Mapping[st
     for name in given:
         if name not in declared:
             raise unknown(f"setting of {label}", name, declared)
-    # A part that was handed over ready-made keeps its own values.
-    kept = {name for name, path, _ in _walk(built) if path[0] in part_values}
+    # A part that was handed over ready-made keeps its values, and a user's part the defaults that it gives.
+    kept = {
+        name
+        for name, (first, *inner), _ in _walk(built)
+        if first in part_values or (inner and _users_own(type(parts[first]), inner[0]))
+    }
     chosen = {**{name: value for name, value in preset.items() if name not in kept}, **given}
     built = built.replace(
         **{

@@ -34,6 +34,10 @@ def protocol(study: Study, phase: str) -> list[str]:
         f"Steps: {span(s.row['steps'] for s in settings)}.",
         f"Preset: {by_method(settings, lambda s: s.row['preset'])}.",
     ]
+    for size, group in group_by(settings, lambda s: (s.info.get("pbt") or {}).get("size")).items():
+        if size:
+            labels = listing(s.label for s in group)
+            sentences.append(f"Best of a population of {size}, at {size} times these steps: {labels}.")
     if phase == "eval":
         episodes = span(s.info["eval_episodes"] for s in settings)
         modes = by_method(settings, lambda s: s.info["evaluation_mode"])

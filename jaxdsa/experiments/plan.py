@@ -8,6 +8,7 @@ import re
 from pathlib import Path
 from typing import Any
 
+from jaxdsa.envs.checker import check_env
 from jaxdsa.errors import ConfigError, unknown
 from jaxdsa.experiments.config import TOP_LEVEL, Config, Key
 from jaxdsa.experiments.resolved import resolved_config
@@ -73,6 +74,7 @@ def setting_id(*facts: Any) -> str:
 
 def make_plan(config: Config, modules: UserModules) -> Plan:
     envs = [variant for entry in config.envs for variant in env_variants(config, entry, modules)]
+    _check_users_tasks(envs)
     pairs = [
         (env, method)
         for env in envs
@@ -101,6 +103,15 @@ def make_plan(config: Config, modules: UserModules) -> Plan:
         checkpoint_seconds=config.checkpoint_seconds,
         module_folder=modules.folders[0] if modules.hashes else None,
     )
+
+
+def _check_users_tasks(envs: list[Variant]) -> None:
+    """A task that breaks the protocol could train without complaint. An entry's first variant is tried."""
+    for variant in {id(variant.entry): variant for variant in envs[::-1] if variant.built.sources}.values():
+        try:
+            check_env(variant.built.instance, episodes=2)
+        except AssertionError as error:
+            raise ConfigError(f"{variant.entry.label}: {error}") from None
 
 
 def _job_and_record(env: Variant, method: Variant, swept: list[str]) -> tuple[Job, SettingRecord]:

@@ -37,5 +37,6 @@ def make_method(name: str | type[Method], env: Env, /, preset: str = "tuned", **
             f"{label} needs {', '.join(map(repr, missing))} in ts.extras, which {type(env).__name__} "
             "does not supply. Choose another method or task."
         )
+    method.check_given(settings)
     method.check_task(env)
     return method

@@ -1,6 +1,6 @@
 """What the Q-learner and the actor-critic learner share: the agent network, the reward and the optimiser."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Collection
 from typing import Any
 
 import jax
@@ -15,6 +15,7 @@ from jaxdsa.networks.layers import apply
 from jaxdsa.settings import setting
 
 MANY_ROWS = 256
+_ABOUT_THE_FUTURE = ("td_lambda", "n_step", "double_q", "target_period", "target_rate")
 
 
 class Learner(Method):
@@ -45,6 +46,14 @@ class Learner(Method):
     @property
     def min_steps(self) -> int:
         return self.n_envs * self.rollout_length
+
+    def check_given(self, names: Collection[str]) -> None:
+        idle = [name for name in _ABOUT_THE_FUTURE if name in names]
+        if idle and self.gamma == 0 and "gamma" not in names:
+            raise ConfigError(
+                f"{idle[0]} can have no effect while gamma is 0, as it is in this preset. "
+                "Set gamma too, such as gamma=0.5."
+            )
 
     def agents(self, env: Env) -> AgentNetwork:
         return AgentNetwork(

@@ -1,10 +1,12 @@
 """What a method is: how its agents act in one environment, and how it learns from a rollout of several."""
 
+from collections.abc import Collection
 from typing import Any, NamedTuple
 
 from jax import Array
 
 from jaxdsa.envs import Env, Scene, TimeStep
+from jaxdsa.keys import ordinary
 from jaxdsa.settings import Settings, setting
 
 
@@ -85,6 +87,9 @@ class Method(Settings):
         """The smallest budget in which the method learns anything."""
         return 1
 
+    def check_given(self, names: Collection[str]) -> None:
+        """Raise ConfigError if one of these settings, chosen by the user, can have no effect."""
+
     def check_task(self, env: Env) -> None:
         """Raise ConfigError, with the reason, if the method cannot work on `env`."""
 
@@ -102,7 +107,7 @@ class Method(Settings):
 
     def draw(self, key: Array, env: Env) -> Any:
         """What `act` gets as `chance`. Random numbers drawn here are drawn for a rollout at once."""
-        return key
+        return ordinary(key)
 
     def act(
         self, chance: Any, env: Env, params: Any, memory: Any, view: View, clock: Clock | None

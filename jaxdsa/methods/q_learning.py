@@ -82,6 +82,11 @@ class QLearner(Learner):
             raise ConfigError("burn_in needs network=gru and a window. Set those, or burn_in=0.")
 
     def check_task(self, env: Env) -> None:
+        if self.network == "gru" and self.window == 1 and not self.burn_in and env.episode_length > 1:
+            raise ConfigError(
+                "A GRU cannot learn to remember from single steps, and window is 1. "
+                "Set it too, such as window=8 batch_size=8."
+            )
         span = (self.window or env.episode_length) + self.burn_in + env.records_per_scene + 1
         needed = self.n_envs * max(span, replay.rows_for(env, self.rollout_length) + 1)
         if self.buffer < needed:

@@ -6,7 +6,7 @@ import flax.linen as nn
 import jax.numpy as jnp
 from jax import Array
 
-from jaxdsa.networks.layers import MLP, Dense, uniform
+from jaxdsa.networks.layers import MLP, Dense, Part, uniform
 from jaxdsa.settings import setting
 
 
@@ -22,7 +22,7 @@ class CriticInputs(NamedTuple):
     )
 
 
-class Critic(nn.Module):
+class Critic(Part):
     """Subclass this and define `__call__`. Fields with defaults become settings of the method."""
 
     critic_hidden: tuple[int, ...] = setting((64, 64), "Widths of the critic's hidden layers.")

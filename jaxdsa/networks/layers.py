@@ -12,6 +12,8 @@ import jax
 import jax.numpy as jnp
 from jax import Array
 
+from jaxdsa.settings import redeclare
+
 
 def uniform(bound: float) -> Callable[..., Array]:
     return lambda key, shape: jax.random.uniform(key, shape, jnp.float32, -bound, bound)
@@ -20,6 +22,14 @@ def uniform(bound: float) -> Callable[..., Array]:
 def apply(module: nn.Module, params: Any, *arguments: Any, noise: Array | None = None, **options: Any) -> Any:
     """`module.apply`. Noisy layers draw from the key `noise`, and are exact without one."""
     return module.apply(params, *arguments, rngs={} if noise is None else {"noise": noise}, **options)
+
+
+class Part(nn.Module):
+    """A module whose fields are settings of the method that uses it."""
+
+    def __init_subclass__(cls, **options: Any) -> None:
+        redeclare(cls)
+        super().__init_subclass__(**options)
 
 
 def noisy_part(x: Array, kernel_scale: Array, bias_scale: Array, noise_in: Array, noise_out: Array) -> Array:

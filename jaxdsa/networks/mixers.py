@@ -10,7 +10,7 @@ from jax import Array
 from jax.lax import stop_gradient
 
 from jaxdsa.errors import ConfigError
-from jaxdsa.networks.layers import MLP, Dense, EntityAttention, several_mlps
+from jaxdsa.networks.layers import MLP, Dense, EntityAttention, Part, several_mlps
 from jaxdsa.settings import setting
 
 _TINY = 1e-10  # keeps a weight strictly positive
@@ -31,7 +31,7 @@ class Team(NamedTuple):
         return jnp.concatenate([self.state, self.actions.reshape(*self.state.shape[:-1], -1)], axis=-1)
 
 
-class Mixer(nn.Module):
+class Mixer(Part):
     """Subclass this and define `__call__`. Fields with defaults become settings of the method."""
 
     per_agent: ClassVar[bool] = False  # returns [..., N]: each agent learns by itself

@@ -13,7 +13,7 @@ import psutil
 _KEEP_LOOPS = "--xla_backend_extra_options=xla_cpu_disable_loop_unrolling"
 _CGROUP = Path("/sys/fs/cgroup")
 # The device file by which each kind of accelerator shows itself, and the extra that uses it.
-_ACCELERATORS = {"/dev/nvidia0": ("an NVIDIA GPU", "cuda"), "/dev/accel0": ("a TPU", "tpu")}
+_ACCELERATORS = {"/dev/nvidiactl": ("an NVIDIA GPU", "cuda"), "/dev/accel0": ("a TPU", "tpu")}
 
 
 def setup() -> None:

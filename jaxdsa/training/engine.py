@@ -10,96 +10,99 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 from jax import Array
-from jax.sharding import Mesh, NamedSharding, PartitionSpec
 
 from jaxdsa.envs import Env
 from jaxdsa.methods.protocol import Method, Policy
 from jaxdsa.training.devices import on_cpu
 from jaxdsa.training.evaluation import evaluate
-from jaxdsa.training.job import Job
+from jaxdsa.training.job import Job, policy_template
 from jaxdsa.training.layout import Layout
 from jaxdsa.training.loop import Result, steps_per_update, streams
-
-_RUNS, _SHARED = PartitionSpec("runs"), PartitionSpec()
+from jaxdsa.training.spread import Parts, Spread
 
 
 class Engine:
-    """Every array that it takes or returns starts with an axis of `layout.width` runs."""
+    """The arrays that it takes from or gives to the host start with an axis of `layout.width` runs."""
 
     def __init__(self, job: Job, layout: Layout) -> None:
         began = time.perf_counter()
-        self.layout = layout
-        self.mesh = Mesh(np.array(jax.local_devices()[: layout.devices]), ("runs",))
-        self.sharding = NamedSharding(self.mesh, _RUNS)
-        self.blank = self._blank_block(job.blank_state())
+        self.layout, self.spread = layout, Spread(layout.devices)
+        blank = job.blank_state()
+        stored = jax.eval_shape(_without_keys, blank)
+        self.structure = jax.tree.structure(stored)
+
+        def start(inputs: Any) -> Any:
+            return _without_keys(job.init(*inputs))
 
         def advance(state: Any, first: Array, count: Array) -> Any:
             # The counter comes from outside the batch, so that a branch on it stays a branch under vmap.
-            return jax.lax.fori_loop(
-                first, first + count, lambda done, state: job.step(state.replace(updates_done=done)), state
-            )
+            def step(done: Array, state: Any) -> Any:
+                return job.step(state.replace(updates_done=done))
 
-        inputs, counter = self._blank_block((np.uint32(0), job.numbers)), np.int32(0)
-        hasty = {"xla_backend_optimization_level": 0} if on_cpu() else {}  # starting is little work
+            return _without_keys(jax.lax.fori_loop(first, first + count, step, _with_keys(blank, state)))
+
+        def finish(state: Any) -> Result:
+            return _without_keys(job.finish(_with_keys(blank, state)))
+
+        counter = np.int32(0)
+        hasty = {"xla_backend_optimization_level": 0} if on_cpu() else None  # starting is little work
         with ThreadPoolExecutor() as pool:  # XLA compiles one program while Python traces the next
+            compiling = functools.partial(pool.submit, self.spread.compile)
             programs = [
-                pool.submit(self._lower(advance, self.blank, counter, counter, donate=True).compile),
-                pool.submit(self._lower(job.finish, self.blank).compile),
-                pool.submit(self._lower(lambda inputs: job.init(*inputs), inputs).compile, hasty),
+                compiling(self._lower(advance, stored, counter, counter, donate=True)),
+                compiling(self._lower(finish, stored)),
+                compiling(self._lower(start, (np.uint32(0), job.numbers)), hasty),
             ]
         self._advance, self._finish, self._start = (program.result() for program in programs)
         self.compile_seconds = time.perf_counter() - began
 
-    def _blank_block(self, run: Any) -> Any:
-        def widened(leaf: Any) -> jax.ShapeDtypeStruct:
-            return jax.ShapeDtypeStruct((self.layout.width, *leaf.shape), leaf.dtype, sharding=self.sharding)
-
-        return jax.tree.map(widened, run)
-
-    def _lower(self, function: Callable, block: Any, *shared: Any, donate: bool = False) -> Any:
+    def _lower(self, function: Callable, run: Any, *shared: Any, donate: bool = False) -> Any:
         """`function(run, *shared)` for every run of a block."""
+        side_by_side, in_turn = self.layout.side_by_side, self.layout.in_turn
 
         def on_device(runs: Any, *shared: Any) -> Any:
             def for_one(run: Any) -> Any:
                 return function(run, *shared)
 
-            if self.layout.in_turn > 1:
-                return jax.lax.map(for_one, runs, batch_size=self.layout.side_by_side)
-            if self.layout.side_by_side > 1:
+            if in_turn > 1:
+                return jax.lax.map(for_one, runs, batch_size=side_by_side if side_by_side > 1 else None)
+            if side_by_side > 1:
                 return jax.vmap(for_one)(runs)
             return jax.tree.map(lambda leaf: leaf[None], for_one(jax.tree.map(lambda leaf: leaf[0], runs)))
 
-        specs = _RUNS, *[_SHARED] * len(shared)
-        spread = jax.shard_map(on_device, mesh=self.mesh, in_specs=specs, out_specs=_RUNS, check_vma=False)
-        return jax.jit(spread, donate_argnums=(0,) if donate else (), keep_unused=donate).lower(
-            block, *shared
-        )
+        runs = jax.tree.map(lambda x: jax.ShapeDtypeStruct((in_turn * side_by_side, *x.shape), x.dtype), run)
+        return self.spread.lower(on_device, runs, *shared, donate=donate)
 
-    def start(self, jobs: Sequence[Job], seeds: Sequence[int]) -> Any:
+    def start(self, jobs: Sequence[Job], seeds: Sequence[int]) -> Parts:
         """The first state of up to `layout.width` runs of this shape. Copies of the last fill the block."""
         padding = self.layout.width - len(jobs)
         inputs = _stack([*jobs, *[jobs[-1]] * padding], [*seeds, *[seeds[-1]] * padding])
-        return self._start(jax.device_put(inputs, self.sharding))
+        return self._start(self.spread.put(inputs))
 
-    def advance(self, state: Any, count: int) -> Any:
+    def advance(self, state: Parts, count: int) -> Parts:
         """The state after `count` more updates. The old one is used up."""
-        first = np.array(state.updates_done)[0]
-        return jax.block_until_ready(self._advance(state, first, np.int32(count)))
+        return self._advance(state, np.array(state[0].updates_done)[0], np.int32(count))
 
-    def finish(self, state: Any) -> Result:
-        return jax.device_get(self._finish(state))
+    def finish(self, state: Parts) -> Result:
+        return self.spread.get(self._finish(state))
 
-    def to_host(self, state: Any) -> list[np.ndarray]:
-        leaves = (jax.random.key_data(leaf) if _is_key(leaf) else leaf for leaf in jax.tree.leaves(state))
-        return [np.array(leaf) for leaf in leaves]
+    def to_host(self, state: Parts) -> list[np.ndarray]:
+        return jax.tree.leaves(self.spread.get(state))
 
-    def from_host(self, arrays: list[np.ndarray]) -> Any:
-        def restored(blank: Any, array: np.ndarray) -> Array:
-            copy = jax.device_put(jnp.array(array, device=self.mesh.devices[0]), self.sharding)
-            return jax.random.wrap_key_data(copy, dtype=blank.dtype) if _is_key(blank) else copy
+    def from_host(self, arrays: list[np.ndarray]) -> Parts:
+        return self.spread.put(jax.tree.unflatten(self.structure, arrays))
 
-        blanks, structure = jax.tree.flatten(self.blank)
-        return jax.tree.unflatten(structure, [restored(*pair) for pair in zip(blanks, arrays, strict=True)])
+
+def _without_keys(tree: Any) -> Any:
+    """Random keys as their integers, which can be moved and saved."""
+    return jax.tree.map(lambda leaf: jax.random.key_data(leaf) if _is_key(leaf) else leaf, tree)
+
+
+def _with_keys(blank: Any, tree: Any) -> Any:
+    def restored(blank: Any, leaf: Array) -> Array:
+        return jax.random.wrap_key_data(leaf, dtype=blank.dtype) if _is_key(blank) else leaf
+
+    return jax.tree.map(restored, blank, tree)
 
 
 def _is_key(leaf: Any) -> bool:
@@ -114,6 +117,7 @@ def _stack(jobs: Sequence[Job], seeds: Sequence[int]) -> tuple[np.ndarray, tuple
 def evaluate_policies(jobs: Sequence[Job], seeds: Sequence[int], policies: Policy) -> tuple[dict, dict]:
     """Score a policy for each job, all of one shape, on the episodes that its seed meets after training."""
     end = jobs[0].n_updates * steps_per_update(jobs[0].method)
+    policies = _with_keys(policy_template(jobs[0]), policies)
     return jax.device_get(_evaluate(*_stack(jobs, seeds), policies, end, jobs[0].eval_episodes))
 
 

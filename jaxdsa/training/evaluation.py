@@ -8,8 +8,10 @@ import jax.numpy as jnp
 from jax import Array
 
 from jaxdsa.envs import Env
+from jaxdsa.errors import ConfigError
 from jaxdsa.keys import ordinary, unrolled
 from jaxdsa.methods.protocol import Method, Policy
+from jaxdsa.settings import as_arrays
 from jaxdsa.training.rollout import open_lane, play
 from jaxdsa.training.tally import Tally, empty_tally, metric_names, tally
 
@@ -22,7 +24,9 @@ def evaluate(
     key: Array, env: Env, method: Method, policy: Policy, episodes: int = EVAL_EPISODES
 ) -> tuple[dict[str, Array], dict[str, Array]]:
     """The mean of each metric over exactly `episodes` episodes, and the start of the first, step by step."""
-    key, env = unrolled(key), env.for_evaluation()
+    if episodes < 1:
+        raise ConfigError(f"Evaluation needs at least one episode, not {episodes}.")
+    key, (env, method) = unrolled(key), as_arrays((env.for_evaluation(), method))
     n_rounds = math.ceil(episodes / SIDE_BY_SIDE)
     numbers = jnp.arange(n_rounds * math.ceil(episodes / n_rounds)).reshape(n_rounds, -1)
     names = metric_names(env)

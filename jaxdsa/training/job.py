@@ -12,6 +12,7 @@ from jax import Array
 from jaxdsa.envs import Env
 from jaxdsa.errors import ConfigError
 from jaxdsa.methods.protocol import Method, Policy
+from jaxdsa.settings import as_arrays
 from jaxdsa.training import loop, population
 from jaxdsa.training.evaluation import EVAL_EPISODES
 from jaxdsa.training.population import Population
@@ -50,11 +51,7 @@ class Job:
     @functools.cached_property
     def numbers(self) -> tuple[Env, Method]:
         """The task and the method, with arrays as leaves."""
-
-        def as_array(leaf: Any) -> np.ndarray:
-            return np.asarray(leaf, jax.dtypes.canonicalize_dtype(np.asarray(leaf).dtype))
-
-        return jax.tree.map(as_array, (self.env, self.method))
+        return as_arrays((self.env, self.method))
 
     def shape(self) -> Hashable:
         """Jobs of equal shape differ only in their numbers, and share a compiled program."""

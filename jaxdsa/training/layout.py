@@ -13,8 +13,8 @@ from jaxdsa.training.job import Job
 
 _USABLE = 0.6  # of memory; the rest is for the compiler, the results and the error of the estimate
 # On a CPU, runs side by side share the cost of starting each kernel, until they outgrow the cache.
-_CPU_WORKING_BYTES = 12 * 2**20
-_CPU_MOST_SIDE_BY_SIDE = 64
+_CPU_WORKING_BYTES, _CPU_STATE_BYTES = 32 * 2**20, 2 * 2**20
+_CPU_FEW, _CPU_MANY = 16, 128
 _MOST_SIDE_BY_SIDE = 8_192
 
 
@@ -53,9 +53,10 @@ def choose_layout(job: Job, n_runs: int) -> Layout:
     if devices.on_cpu():
         n_devices = min(n_devices, room // needs.total)
         fitting = room // n_devices // needs.total
-        most = min(fitting, _CPU_WORKING_BYTES // needs.working, _CPU_MOST_SIDE_BY_SIDE)
+        cached = min(_CPU_WORKING_BYTES // needs.working, max(_CPU_STATE_BYTES // needs.state, _CPU_FEW))
+        most = min(fitting, cached, _CPU_MANY)
     else:
-        on_host = int(_USABLE * devices.host_memory()) // n_devices // needs.state
+        on_host = int(_USABLE * devices.host_memory()) // n_devices // (2 * needs.state)  # to save it
         most = min(room // needs.total, on_host, _MOST_SIDE_BY_SIDE)
     n_blocks = math.ceil(n_runs / n_devices / max(most, 1))
     return Layout(n_devices, math.ceil(n_runs / n_devices / n_blocks))

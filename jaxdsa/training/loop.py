@@ -14,6 +14,7 @@ from jaxdsa.envs import Env
 from jaxdsa.errors import ConfigError
 from jaxdsa.keys import unrolled
 from jaxdsa.methods.protocol import Clock, Method, Policy
+from jaxdsa.settings import as_arrays
 from jaxdsa.training.evaluation import EVAL_EPISODES, evaluate
 from jaxdsa.training.rollout import Lane, collect, open_lanes
 from jaxdsa.training.tally import Tally, empty_tally, metric_names, tally
@@ -90,6 +91,7 @@ def init(key: Array, env: Env, method: Method, steps: int) -> TrainState:
 
 
 def init_from(keys: Streams, env: Env, method: Method, steps: int) -> TrainState:
+    env, method = as_arrays((env, method))
     n_updates = count_updates(method, steps)
     total = n_updates * steps_per_update(method)
     learner_key, memory_key, method_key = jax.random.split(keys.method, 3)

@@ -12,7 +12,7 @@ from jax import Array
 from jaxdsa.envs import Env
 from jaxdsa.errors import ConfigError, unknown
 from jaxdsa.methods import Method
-from jaxdsa.settings import Declaration, declarations, parse, read
+from jaxdsa.settings import Declaration, as_arrays, declarations, parse, read
 from jaxdsa.training import loop
 from jaxdsa.training.evaluation import EVAL_EPISODES, evaluate
 from jaxdsa.training.loop import Result, TrainState
@@ -57,6 +57,8 @@ def make_population(method: Method, /, **settings: Any) -> Population:
     for name, bounds in sorted(settings.items()):
         if name not in declared:
             raise unknown("pbt setting", name, [*OPTIONS, *declared])
+        if not declared[name].static and read(method, name) is None:
+            raise ConfigError(f"pbt cannot search {name} while it is off. Give method.{name} a value too.")
         if declared[name].static or not isinstance(read(method, name), int | float):
             raise ConfigError(
                 f"pbt cannot search {name}: members share one compiled program, which it would change. "
@@ -70,6 +72,7 @@ def make_population(method: Method, /, **settings: Any) -> Population:
         ranges.append((name, low, high))
     if not ranges:
         raise ConfigError("pbt needs a setting to search, such as pbt.lr=[1e-4,1e-2].")
+    method.check_given(settings)
     return Population(tuple(ranges), **options)
 
 
@@ -89,15 +92,15 @@ def _with_values(method: Method, values: dict[str, Array]) -> Method:
     return method.replace(**{name: fitted(name, value) for name, value in values.items()})
 
 
-def _perturbed(value: Array, factor: Array, declared: Declaration) -> Array:
+def _perturbed(value: Array, factor: Array, is_share: bool) -> Array:
     """A share, such as γ, has its odds scaled, so that it can approach 1 as finely as 0."""
-    return value * factor / (1 - value + value * factor) if declared.high == 1 else value * factor
+    return value * factor / (1 - value + value * factor) if is_share else value * factor
 
 
 def init(key: Array, env: Env, method: Method, steps: int, population: Population) -> PopulationState:
     """Members have their own weights and choices, but meet the same episodes, which makes ranks fair."""
     population.check_budget(loop.count_updates(method, steps))
-    shared = loop.streams(key)
+    shared, method = loop.streams(key), as_arrays(method)
     ranking_key, members_key = jax.random.split(shared.method)
 
     def member(keys: Array) -> TrainState:
@@ -132,10 +135,14 @@ def _replace_worst(state: PopulationState) -> TrainState:
     worst, donors = order[-count:], jax.random.choice(donor_key, order[:count], (count,))
     factors = population.factor ** jax.random.rademacher(factor_key, (count, len(population.ranges)))
 
+    # `anneal` is a share while it is at most 1, and a number of steps above that.
+    declared = declarations(members.method)
+    shares = [n for n, _, high in population.ranges if declared[n].high == 1 or (n == "anneal" and high <= 1)]
+
     def succeed(heir: TrainState, donor: TrainState, factors: Array) -> TrainState:
         method = donor.method
         values = {
-            name: _perturbed(read(method, name), factor, declarations(method)[name])
+            name: _perturbed(read(method, name), factor, name in shares)
             for (name, _, _), factor in zip(population.ranges, factors, strict=True)
         }
         learner = method.inherit(heir.learner, donor.learner)

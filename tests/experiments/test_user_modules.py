@@ -100,3 +100,14 @@ def test_a_part_is_not_imported_without_leave_however_its_key_is_spelt(key, monk
     with pytest.raises(ConfigError, match="--allow-import my_module"):
         build_method("vdn", jaxdsa.make_env("dsa"), "tuned", {key: "my_module:Spread"}, modules)
     assert not Path("imported").exists()
+
+
+def test_a_task_that_breaks_the_protocol_is_refused():
+    Path("my_task.py").write_text(
+        "from jaxdsa.envs.matrix import MatrixGame\n"
+        "class Clashing(MatrixGame):\n"
+        "    def _time_step(self, state, reward, over):\n"
+        "        return super()._time_step(state, reward, over).replace(metrics={'steps': reward})\n"
+    )
+    with pytest.raises(ConfigError, match="no metric may be named"):
+        api.dry_run("env=my_task:Clashing", "method=random")

@@ -42,18 +42,22 @@ def test_chunks_and_a_visit_to_the_host_change_no_bit(engine):
         )
 
 
-def test_runs_that_do_not_divide_among_three_devices():
+def test_runs_that_do_not_divide_among_three_cores_or_three_accelerators():
     script = """
 import jax, numpy
 jax.config.update("jax_num_cpu_devices", 3)
+from jaxdsa.training import spread
 from tests.training.test_engine import JOB, Engine, Layout
 def scores(layout):
     engine = Engine(JOB, layout)
-    state = engine.advance(engine.start([JOB] * 5, range(5)), JOB.n_updates)
-    assert len(state.updates_done.devices()) == layout.devices
+    state = engine.advance(engine.start([JOB] * 5, range(5)), 3)
+    state = engine.advance(engine.from_host(engine.to_host(state)), JOB.n_updates - 3)
+    assert len({device for part in state for device in part.updates_done.devices()}) == layout.devices
     return engine.finish(state).evaluation["throughput"][:5]
-spread = scores(Layout(3, 2))
-assert len(set(spread)) == 5
-numpy.testing.assert_array_equal(spread, scores(Layout(3, 2).on(2)))
+on_cores = scores(Layout(3, 2))
+assert len(set(on_cores)) == 5
+numpy.testing.assert_array_equal(on_cores, scores(Layout(3, 2).on(2)))
+spread.on_cpu = lambda: False
+numpy.testing.assert_array_equal(on_cores, scores(Layout(3, 2)))
 """
     subprocess.run([sys.executable, "-c", script], check=True, timeout=300)

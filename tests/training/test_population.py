@@ -6,6 +6,7 @@ import pytest
 from jaxdsa import ConfigError, Env, Method, TimeStep, make_env, make_method, pbt, setting
 from jaxdsa.methods.protocol import Decision
 from jaxdsa.training.population import make_population
+from tests.probes import quick
 
 
 class Paid(Env):
@@ -61,12 +62,20 @@ def test_a_population_climbs_out_of_a_range_in_which_random_search_is_stuck():
 
 
 def test_a_q_learner_recovers_from_rates_too_low_to_learn():
-    env = make_env("matrix", payoff=[[0, 0, 0], [0, 0, 0], [0, 0, 1]])
+    env = make_env("matrix", payoff=np.diag([0, 0, 0, 0, 0, 0, 0, 1]).tolist())
     method = make_method("vdn", env, hidden=8, rollout_length=8, warmup=0, window=1)
-    search = {"size": 4, "rounds": 20, "factor": 3.0, "lr": (1e-5, 1e-3), "target_period": (10, 100)}
-    result = pbt(jax.random.key(0), env, method, 1_600, 1, **search)
-    assert result.evaluation["return"] == 1
-    assert result.settings["target_period"].dtype == jnp.int32 and result.settings["target_period"] >= 1
+    search = {"size": 4, "factor": 100.0, "lr": (1e-6, 1e-5), "target_period": (10, 100)}
+
+    def solved(rounds):
+        train = jax.vmap(lambda key: pbt(key, env, method, 3_200, 1, rounds=rounds, **search))
+        result = quick(train)(jax.random.split(jax.random.key(0), 16))
+        assert (
+            result.settings["target_period"].dtype == jnp.int32
+            and result.settings["target_period"].min() >= 1
+        )
+        return result.evaluation["return"].mean()
+
+    assert solved(rounds=1) < 0.3 and solved(rounds=20) > 0.5
 
 
 @pytest.mark.parametrize(
@@ -76,6 +85,8 @@ def test_a_q_learner_recovers_from_rates_too_low_to_learn():
         ({"gama": (0, 1)}, "Did you mean 'gamma'"),
         ({"gamma": (0, 2)}, "at most 1"),
         ({"lr": 0.1}, "one range"),
+        ({"td_lambda": (0, 1)}, "while it is off"),
+        ({"target_rate": (0.1, 1)}, "while gamma is 0"),
         ({"size": 4}, "needs a setting"),
     ],
 )

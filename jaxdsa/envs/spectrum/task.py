@@ -110,7 +110,7 @@ class SpectrumAccess(Env):
 
     def _play(self, state: State, actions: Array) -> tuple[Array, dict[str, Any]]:
         """Resolve one slot: each user's signal, and the rewards, metrics and extras."""
-        sending = actions < self.n_channels
+        sending = (actions >= 0) & (actions < self.n_channels)
         crowd = jnp.sum(actions == jnp.arange(self.n_channels)[:, None], axis=1, dtype=jnp.int32)
 
         def mine(per_channel: Array) -> Array:
