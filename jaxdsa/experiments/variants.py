@@ -112,7 +112,9 @@ def env_variants(config: Config, entry: Entry, modules: UserModules) -> list[Var
 def method_variants(config: Config, entry: Entry, env: Variant, modules: UserModules) -> list[Variant]:
     def resolve(chosen: dict[str, Any]) -> tuple[Built, dict[str, Any]]:
         preset = _option("preset", chosen)
-        built = build_method(entry.name, env.built.instance, preset, under("method", chosen), modules)
+        # A searched setting counts as given, so that the method is checked with a value from its range.
+        ends = {name: ends[-1] for name, ends in under("pbt", chosen).items() if ends and type(ends) is list}
+        built = build_method(entry.name, env.built.instance, preset, under("method", chosen) | ends, modules)
         built = _searched(built, under("pbt", chosen))
         searching = built.pbt.values() if built.pbt else {}
         return built, {"preset": preset} | {f"pbt.{name.lower()}": v for name, v in searching.items()}

@@ -9,6 +9,7 @@ import optax
 from jax import Array
 
 from jaxdsa.envs import Entities, Env, blank_time_step
+from jaxdsa.errors import ConfigError
 from jaxdsa.methods.protocol import Clock, Method, View
 from jaxdsa.networks.agents import AgentInputs, AgentNetwork
 from jaxdsa.networks.layers import apply

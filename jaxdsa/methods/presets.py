@@ -74,7 +74,7 @@ _OWN_QDN: Preset = {
     "agent_id": False,  # not stated: as the DSA paper's baselines
 }
 
-# An action here affects one slot, so γ = 0 removes only noise. A strong ID lets agents part ways from the start,
+# An action here affects one slot, so γ = 0 removes only noise. A strong ID lets agents part ways at once,
 # and the team's reward makes it pay for spare users to give way. Tuned on seeds from 1,000.
 _TUNED: Preset = {"network": "mlp", "hidden": 32, "gamma": 0.0, "id_scale": 3.0}
 _TUNED_Q: Preset = {

@@ -47,11 +47,10 @@ class Engine:
         counter = np.int32(0)
         hasty = {"xla_backend_optimization_level": 0} if on_cpu() else None  # starting is little work
         with ThreadPoolExecutor() as pool:  # XLA compiles one program while Python traces the next
-            compiling = functools.partial(pool.submit, self.spread.compile)
             programs = [
-                compiling(self._lower(advance, stored, counter, counter, donate=True)),
-                compiling(self._lower(finish, stored)),
-                compiling(self._lower(start, (np.uint32(0), job.numbers)), hasty),
+                pool.submit(self.spread.compile, self._lower(advance, stored, counter, counter, donate=True)),
+                pool.submit(self.spread.compile, self._lower(finish, stored)),
+                pool.submit(self.spread.compile, self._lower(start, (np.uint32(0), job.numbers)), hasty),
             ]
         self._advance, self._finish, self._start = (program.result() for program in programs)
         self.compile_seconds = time.perf_counter() - began

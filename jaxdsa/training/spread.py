@@ -28,7 +28,8 @@ def _core(index: int) -> Any:
     before = os.environ.get("PJRT_NPROC")
     os.environ["PJRT_NPROC"] = "1"
     try:
-        return make_cpu_client(num_devices=1).devices()[0]
+        client: Any = make_cpu_client(num_devices=1)
+        return client.devices()[0]
     finally:
         del os.environ["PJRT_NPROC"]
         os.environ.update({} if before is None else {"PJRT_NPROC": before})
@@ -58,7 +59,7 @@ class Spread:
         self.meshes = [Mesh(np.array(group), ("runs",)) for group in groups]
 
     def lower(self, function: Callable, runs: Any, *shared: Any, donate: bool = False) -> list[Lowered]:
-        """`function(runs, *shared)` is one device's work, and `runs` has the shapes of that device's share."""
+        """`function(runs, *shared)` is one device's work, and `runs` has the shapes of its share."""
         if len(self.meshes) > 1:
             # Lowering an exported function again costs little. One with a host callback cannot be exported.
             with contextlib.suppress(NotImplementedError, ValueError):

@@ -5,6 +5,9 @@ import numpy as np
 import pandas as pd
 import pytest
 
+import jaxdsa
+from jaxdsa.analysis.captions import protocol
+from jaxdsa.analysis.study import studies
 from jaxdsa.errors import ConfigError
 from jaxdsa.experiments import api
 from jaxdsa.experiments.evaluation import evaluate
@@ -64,6 +67,8 @@ def test_a_population_reports_its_winner_and_is_evaluated_with_the_winners_value
     trained = api.run(*TINY_TASK, "method=greedy", *search, "n_seeds=2", out="a", quiet=True).runs
     assert list(trained["steps_taken"]) == [3 * 480] * 2
     assert trained["winner_epsilon"].between(0.4, 1).all() and trained["winner_epsilon"].is_unique
+    captions = protocol(studies(jaxdsa.load("a"))[0], "eval")
+    assert "Best of a population of 3, at 3 times these steps: greedy." in captions
     again = evaluate(Path("a"), [], Path("b"), quiet=True).runs
     pd.testing.assert_frame_equal(again.filter(like="eval_"), trained.filter(like="eval_"), rtol=1e-5)
 

@@ -5,8 +5,9 @@ import pytest
 
 from jaxdsa import ConfigError, Env, Method, TimeStep, make_env, make_method, pbt, setting
 from jaxdsa.methods.protocol import Decision
+from jaxdsa.training import population
 from jaxdsa.training.population import make_population
-from tests.probes import quick
+from tests.probes import at, quick
 
 
 class Paid(Env):
@@ -61,21 +62,25 @@ def test_a_population_climbs_out_of_a_range_in_which_random_search_is_stuck():
     assert np.all(np.diff(evolved.curve["return"]) >= 0)
 
 
-def test_a_q_learner_recovers_from_rates_too_low_to_learn():
-    env = make_env("matrix", payoff=np.diag([0, 0, 0, 0, 0, 0, 0, 1]).tolist())
-    method = make_method("vdn", env, hidden=8, rollout_length=8, warmup=0, window=1)
-    search = {"size": 4, "factor": 100.0, "lr": (1e-6, 1e-5), "target_period": (10, 100)}
+def test_a_diverged_member_takes_over_the_best_ones_learning_but_keeps_its_own_replay():
+    env = make_env("dsa", n_agents=3, n_channels=2, episode_length=10)
+    method = make_method("vdn", env, gamma=0.5, hidden=4, rollout_length=4, warmup=0)
+    search = make_population(method, size=4, rounds=1, factor=2.0, lr=(1e-3, 1e-2), target_period=(10, 100))
 
-    def solved(rounds):
-        train = jax.vmap(lambda key: pbt(key, env, method, 3_200, 1, rounds=rounds, **search))
-        result = quick(train)(jax.random.split(jax.random.key(0), 16))
-        assert (
-            result.settings["target_period"].dtype == jnp.int32
-            and result.settings["target_period"].min() >= 1
-        )
-        return result.evaluation["return"].mean()
+    @quick
+    def copied():
+        state = population.step(population.init(jax.random.key(0), env, method, 40, search))
+        learner = state.members.learner
+        broken = jax.tree.map(lambda weights: weights.at[1].set(jnp.nan), learner.online)
+        state = state.replace(members=state.members.replace(learner=learner._replace(online=broken)))
+        return [(m.learner, m.method) for m in (state.members, population._replace_worst(state))]
 
-    assert solved(rounds=1) < 0.3 and solved(rounds=20) > 0.5
+    (before, old), (after, new) = jax.device_get(copied())
+    donor = next(index for index in (0, 2, 3) if new.lr[1] / old.lr[index] in (0.5, 2))
+    expected = at(before._replace(replay=None), np.array([0, donor, 2, 3]))._replace(replay=before.replay)
+    jax.tree.map(np.testing.assert_array_equal, after, expected)
+    assert np.any(before.replay.rows.actions[1] != before.replay.rows.actions[donor])
+    assert new.target_period[1] in (2 * old.target_period[donor], np.round(old.target_period[donor] / 2))
 
 
 @pytest.mark.parametrize(

@@ -31,7 +31,7 @@ class Memory(NamedTuple):
 
     @property
     def n_active(self) -> Array:
-        return jnp.maximum(self.active.sum(), 1)
+        return jnp.maximum(self.active.sum(dtype=jnp.int32), 1)
 
     @property
     def message(self) -> Array:
@@ -46,7 +46,7 @@ class Memory(NamedTuple):
 
 
 def _nth(mask: Array, n: Array) -> Array:
-    return jnp.argmax(jnp.cumsum(mask) > n)
+    return jnp.argmax(jnp.cumsum(mask) > n).astype(jnp.int32)
 
 
 def _select(condition: Array, chosen: Memory, otherwise: Memory) -> Memory:
@@ -144,7 +144,7 @@ def _decide(m: Memory) -> Memory:
     beats = (means[:, None] - radius > means + radius) & m.active[:, None] & m.active
     accepted = m.active & (beats.sum(axis=1) >= m.n_active - m.n_radios)
     rejected = beats.sum(axis=0) >= m.n_radios
-    n_accepted = accepted.sum()
+    n_accepted = accepted.sum(dtype=jnp.int32)
     return m.enter(
         jnp.where(m.rank < n_accepted, SETTLED, EXPLORING),
         seat=m.seat._replace(channel=_nth(accepted, m.rank)),
