@@ -15,6 +15,16 @@ from jaxdsa.settings import setting
 class Random(Method):
     """Every agent picks uniformly among its legal actions."""
 
+    avoid_pus: bool = setting(False, "Sense the primary users, and pick among the channels that are free.")
+
+    @property
+    def reads(self) -> tuple[str, ...]:
+        return ("busy",) if self.avoid_pus else ()
+
+    @property
+    def privileges(self) -> tuple[str, ...]:
+        return ("the PUs of the coming slot",) if self.avoid_pus else ()
+
     @property
     def evaluation_mode(self) -> str:
         return "sampled"
@@ -25,7 +35,12 @@ class Random(Method):
     def act(
         self, chance: Array, env: Env, params: Any, memory: None, view: View, clock: Clock | None
     ) -> Decision:
-        return Decision(None, sample(chance, view.action_mask.astype(jnp.float32)))
+        candidates = view.action_mask
+        if self.avoid_pus:
+            busy = view.extras["busy"]
+            free = candidates & ~jnp.pad(busy, (0, env.n_actions - len(busy)))
+            candidates = jnp.where(free.any(axis=-1, keepdims=True), free, candidates)
+        return Decision(None, sample(chance, candidates.astype(jnp.float32)))
 
 
 class Greedy(Method):
