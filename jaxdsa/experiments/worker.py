@@ -23,7 +23,7 @@ from jaxdsa.training.engine import Engine
 from jaxdsa.training.layout import choose_layout
 from jaxdsa.training.loop import Result
 
-CHUNK_SECONDS = 1.0
+CHUNK_SECONDS = 2.0  # each call allocates its working memory anew, so short chunks lose time
 CHECKPOINT_SECONDS = 30.0
 # Each of the three kinds of saving waits this many times its own cost, which keeps their sum under 5%.
 PATIENCE = 75
