@@ -65,7 +65,8 @@ def run(
     jaxdsa run method=greedy,mappo,qdn n_seeds=32 env.p_on=0.1,0.3
     jaxdsa run my.yaml seeds=42,123 --out runs/a
 
-    CONFIG is a YAML file or a bundled config. Commas sweep. `jaxdsa list` shows the names and keys.
+    CONFIG is a YAML file, a folder of them or a bundled name. Commas sweep.
+    `jaxdsa list` shows the names and keys.
     """
     with _exit_status():
         _join_hosts(distributed, coordinator, n_processes, process_id)

@@ -17,6 +17,7 @@ from jaxdsa.analysis.figures import draw_all
 from jaxdsa.analysis.figures.canvas import Picture
 from jaxdsa.analysis.folder import publish
 from jaxdsa.analysis.merge import merge
+from jaxdsa.analysis.published import published_tables
 from jaxdsa.analysis.selection import has_choice
 from jaxdsa.analysis.study import Study, studies
 from jaxdsa.analysis.summary import summarise
@@ -100,7 +101,14 @@ def _chapter(
     # In a large sweep the figures say more than the long tables, so they come first.
     n_leading = len(main) if main[-1].n_rows <= _LONG_TABLE else 1
     leading = main[:n_leading]
-    further = [*main[n_leading:], tables.robust_table(study, threshold), *tables.further_tables(study)]
+    published = published_tables(study)
+    leading += published[:1]
+    further = [
+        *main[n_leading:],
+        *published[1:],
+        tables.robust_table(study, threshold),
+        *tables.further_tables(study),
+    ]
     return _Chapter(study.env, by_stem(leading), by_stem(draw_all(study, merged, curves)), by_stem(further))
 
 

@@ -9,6 +9,7 @@ from rich.console import Console, ConsoleOptions, Group, RenderResult
 from rich.text import Text
 
 from jaxdsa.analysis.comparison import comparison_table, find_baseline
+from jaxdsa.analysis.published import published_tables
 from jaxdsa.analysis.selection import has_choice
 from jaxdsa.analysis.study import studies
 from jaxdsa.analysis.table import Row, Table
@@ -34,6 +35,7 @@ def terminal_table(results: Results, metric: str | None = None, against: str | N
             table = replace(table, columns=["method", "seeds", study.metric, *study.companions, "score"])
             table.caption.append(f"summary.csv has all {len(study.settings):,} settings.")
         tables.append(table)
+        tables += [_briefly(published, table) for published in published_tables(study)[:1]]
         if baseline is not None:
             tables.append(_tests_only(comparison_table(study, baseline), table))
     return Group(*(_Printed(_shortened(table)) for table in tables))
@@ -46,8 +48,11 @@ def _tests_only(tests: Table, above: Table) -> Table:
         for task, rows in tests.sections.items()
     }
     columns = ["method", *tests.columns[tests.columns.index("difference") :]]
-    caption = [sentence for sentence in tests.caption if sentence not in above.caption]
-    return replace(tests, columns=columns, sections=sections, caption=caption)
+    return _briefly(replace(tests, columns=columns, sections=sections), above)
+
+
+def _briefly(table: Table, above: Table) -> Table:
+    return replace(table, caption=[sentence for sentence in table.caption if sentence not in above.caption])
 
 
 def _shortened(table: Table) -> Table:

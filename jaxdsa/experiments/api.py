@@ -4,13 +4,18 @@ import os
 from collections.abc import Collection, Sequence
 from pathlib import Path
 
+from rich.console import Console
+
 from jaxdsa.errors import ConfigError
 from jaxdsa.experiments import hosts
+from jaxdsa.experiments.bundled import find_suite
 from jaxdsa.experiments.config import read_config
 from jaxdsa.experiments.console import plain_console
 from jaxdsa.experiments.execution import Execution, preview
-from jaxdsa.experiments.plan import Plan, make_plan
+from jaxdsa.experiments.plan import Plan, default_directory, digest, make_plan
+from jaxdsa.experiments.suite import Suite
 from jaxdsa.experiments.user_modules import UserModules, modules_of
+from jaxdsa.experiments.variants import blaming
 from jaxdsa.store import Results
 from jaxdsa.store.meta import read_meta
 from jaxdsa.training import devices
@@ -22,13 +27,18 @@ def run(*arguments: PathLike, out: PathLike | None = None, quiet: bool = False) 
     """Run or continue an experiment. The arguments are those of `jaxdsa run`: [CONFIG] [key=value ...].
 
     Bad input raises ConfigError before anything compiles. Runs that fail get the status "failed".
+    If CONFIG is a folder of configs, each runs in its own folder under `out`, and the results are merged.
     """
-    return _execute(*_plan(arguments, out), quiet)
+    if suite := _suite(arguments, out):
+        return suite.run(_console(quiet))
+    return Execution(*_plan(arguments, out), _console(quiet)).run()
 
 
 def dry_run(*arguments: PathLike, out: PathLike | None = None) -> None:
     """Print what `run` would do. Nothing is compiled or written."""
-    preview(*_plan(arguments, out), plain_console())
+    suite = _suite(arguments, out)
+    for plan, directory in suite.members if suite else [_plan(arguments, out)]:
+        preview(plan, directory, plain_console())
 
 
 def resume(directory: PathLike, allow_import: Collection[str] = (), quiet: bool = False) -> Results:
@@ -42,7 +52,7 @@ def resume(directory: PathLike, allow_import: Collection[str] = (), quiet: bool 
     set_up()
     modules = modules_of(directory, meta, allow_import)
     plan = make_plan(read_config([directory / "config.yaml"]), modules)
-    return _execute(plan, directory, quiet)
+    return Execution(plan, directory, _console(quiet)).run()
 
 
 def set_up() -> None:
@@ -59,5 +69,16 @@ def _plan(arguments: Sequence[PathLike], out: PathLike | None) -> tuple[Plan, Pa
     return plan, plan.default_directory if out is None else Path(out).expanduser()
 
 
-def _execute(plan: Plan, directory: Path, quiet: bool) -> Results:
-    return Execution(plan, directory, plain_console(quiet or hosts.index() > 0)).run()
+def _suite(arguments: Sequence[PathLike], out: PathLike | None) -> Suite | None:
+    plans = {}
+    for path in find_suite(os.fspath(arguments[0])) if arguments else []:
+        with blaming(path.name):
+            plans[path.stem], _ = _plan([path, *arguments[1:]], None)
+    if not plans:
+        return None
+    default = default_directory(path.absolute().parent.name, digest([plan.digest for plan in plans.values()]))
+    return Suite(plans, default if out is None else Path(out).expanduser())
+
+
+def _console(quiet: bool) -> Console:
+    return plain_console(quiet or hosts.index() > 0)

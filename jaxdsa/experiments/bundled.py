@@ -15,6 +15,17 @@ def bundled_configs() -> dict[str, Path]:
     }
 
 
+def find_suite(name: str) -> list[Path]:
+    """The configs in the folder called `name`, or else in the bundled one. A run directory is no suite."""
+    path, short = Path(name).expanduser(), name.lower().rstrip("/")
+    if path.is_file() or (path / "meta.json").exists():
+        return []
+    own = sorted([*path.glob("[!.]*.yaml"), *path.glob("[!.]*.yml")]) if name else []
+    if len({config.stem.lower() for config in own}) < len(own):
+        raise ConfigError(f"Two configs in {name} have one name, and would share a folder. Rename one.")
+    return own or [config for key, config in bundled_configs().items() if key.startswith(f"{short}/")]
+
+
 def find_config(name: str) -> Path:
     """The file called `name`, or else the bundled config."""
     path, bundled = Path(name).expanduser(), bundled_configs()
@@ -24,8 +35,9 @@ def find_config(name: str) -> Path:
         return bundled[short]
     if path.is_dir():
         raise ConfigError(
-            f"{name} is a folder. Name a YAML file, or continue a run with: jaxdsa resume {name}"
+            f"{name} is a folder, and not one of configs. To continue a run: jaxdsa resume {name}"
         )
     if path.suffix:
         raise ConfigError(f"There is no file {name}. `jaxdsa list configs` shows the bundled configs.")
-    raise ConfigError(f"{unknown('config', name, bundled)} A method is chosen with method=NAME.")
+    known = {*bundled, *(key.split("/")[0] for key in bundled)}
+    raise ConfigError(f"{unknown('config', name, known)} A method is chosen with method=NAME.")

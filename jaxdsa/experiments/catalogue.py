@@ -89,7 +89,9 @@ def _envs() -> Listing:
 
 def _configs() -> Listing:
     rows = [(name, _first_comment(path)) for name, path in bundled_configs().items()]
-    return Listing("Configs", "Start with jaxdsa run NAME.", ("Name", "Summary"), rows)
+    return Listing(
+        "Configs", "Start with jaxdsa run NAME. A folder's name runs all of it.", ("Name", "Summary"), rows
+    )
 
 
 def _keys() -> Listing:

@@ -24,6 +24,7 @@ MAX_LABEL = 200
 
 OPTIONS = {
     "preset": Declaration(str, "tuned", "The best settings known, or the paper's.", choices=PRESETS),
+    "variant": Declaration(str, None, "A name for a form of a method, which its cases can ask for."),
     "steps": Declaration(
         int,
         None,
@@ -38,10 +39,10 @@ OPTIONS = {
         float, None, "Seconds between checkpoints. By default 30, or more where saving is slow.", 0, 10**9
     ),
 }
-TOP_LEVEL = ("env", "method", "pbt", *OPTIONS)
-_READ_APART = ("env", "method", "pbt", "seeds", "n_seeds", "checkpoint_seconds")
+TOP_LEVEL = ("env", "method", "pbt", "published", *OPTIONS)
+_READ_APART = ("env", "method", "pbt", "published", "seeds", "n_seeds", "checkpoint_seconds")
 # Beside its own settings, each kind of entry decides these keys.
-_DECIDES = {"env": ("env.", "steps", "eval_episodes"), "method": ("method.", "pbt.", "preset")}
+_DECIDES = {"env": ("env.", "steps", "eval_episodes"), "method": ("method.", "pbt.", "preset", "variant")}
 
 
 @dataclasses.dataclass
@@ -81,6 +82,7 @@ class Config:
     seeds: list[int]
     checkpoint_seconds: float | None
     has_arguments: bool
+    published: list[Any]
 
     def keys_for(self, entry: Entry) -> Keys:
         """The keys that reach `entry`. Later layers win."""
@@ -108,8 +110,12 @@ def read_config(arguments: Sequence[str | os.PathLike[str]]) -> Config:
     seeds = _seeds(written, overrides)
     interval = _single("checkpoint_seconds", written | overrides)
     envs, methods = (_entries(kind, written, overrides) for kind in ("env", "method"))
-    config = Config(path, envs, methods, _keys(written), _keys(overrides), seeds, interval, bool(overrides))
+    if "published" in overrides:
+        raise ConfigError("published belongs in a config file, and not on the command line.")
+    keys, published = (_keys(written), _keys(overrides)), written.get("published", [])
+    config = Config(path, envs, methods, *keys, seeds, interval, bool(overrides), published)
     _check_size(config)
+    _check_variants(config)
     return config
 
 
@@ -190,14 +196,7 @@ def _entry(kind: str, item: Any) -> Entry:
         raise ConfigError(f"Each entry of {kind} is a name, or a mapping with a `name`; got {item!r:.80}.")
     name = name.strip() if ":" in name else name.strip().lower()
     label = fields.pop("label", name)
-    if (
-        not isinstance(label, str)
-        or not 0 < len(label) <= MAX_LABEL
-        or "Cc" in map(unicodedata.category, label)
-    ):
-        raise ConfigError(
-            f"The label of {name!r:.80} must be one line of text, up to {MAX_LABEL} characters."
-        )
+    check_label(label, f"The label of {name!r:.80}")
     cases = []
     for case in as_list(fields.pop("cases", [])):
         if not isinstance(case, dict) or not isinstance(case.get("when"), dict):
@@ -209,6 +208,12 @@ def _entry(kind: str, item: Any) -> Entry:
     return Entry(kind, name, label, _own_keys(kind, fields), cases)
 
 
+def check_label(text: Any, what: str) -> str:
+    if not isinstance(text, str) or not 0 < len(text) <= MAX_LABEL or "Cc" in map(unicodedata.category, text):
+        raise ConfigError(f"{what} must be one line of text, up to {MAX_LABEL} characters.")
+    return text
+
+
 def _own_keys(kind: str, fields: dict[str, Any]) -> Keys:
     keys = _keys({"pbt": [fields["pbt"]]}) if kind == "method" and "pbt" in fields else {}
     for name, value in fields.items():
@@ -217,6 +222,17 @@ def _own_keys(kind: str, fields: dict[str, Any]) -> Keys:
         elif (kind, name) != ("method", "pbt"):
             _add(keys, f"{kind}.{name}", value)
     return keys
+
+
+def _check_variants(config: Config) -> None:
+    """A misspelt variant on the command line would match no case, and run as the plain method."""
+    layers = [config.shared, *(entry.keys for entry in config.methods)]
+    named = [str(name) for keys in layers if "variant" in keys for name in keys["variant"].values]
+    for name in config.overrides["variant"].values if "variant" in config.overrides else ():
+        if not named:
+            raise ConfigError("variant can affect no run: it picks among the variants of a config file.")
+        if name not in named:
+            raise unknown("variant", str(name), named)
 
 
 def _check_size(config: Config) -> None:

@@ -130,7 +130,9 @@ def _changed(
     cells |= {name: cells[name.removeprefix("trained.")] for name in swept if name.startswith("trained.")}
     cells |= {name: cell(resolved.get(name)) for name in chosen}
     update = {"cells": cells, "env": env.values, "sources": env.sources | method.sources, "layout": None}
-    changed = SettingRecord.model_validate(record.model_dump() | update | facts_for_reports(job))
+    changed = SettingRecord.model_validate(
+        record.model_dump(exclude={"published"}) | update | facts_for_reports(job)
+    )
     return Setting(setting_id(origin, env.values, env.sources, episodes), job, changed)
 
 

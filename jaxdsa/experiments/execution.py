@@ -3,6 +3,7 @@
 import contextlib
 import dataclasses
 import shlex
+from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
 
@@ -18,6 +19,7 @@ from jaxdsa.experiments.progress import Bar
 from jaxdsa.experiments.schedule import Layouts, choose_layouts, schedule, share
 from jaxdsa.experiments.worker import SaveError, Worker
 from jaxdsa.store import Results, checkpoints
+from jaxdsa.store.copying import copy_runs
 from jaxdsa.store.meta import TOTALS, Meta, run_id
 from jaxdsa.store.outcomes import read_outcomes
 from jaxdsa.store.results import merge_batches
@@ -67,8 +69,9 @@ def preview(plan: Plan, directory: Path, console: Console) -> None:
 class Execution:
     """Every host trains its own blocks. The first also holds the lock and writes tables and report."""
 
-    def __init__(self, plan: Plan, directory: Path, console: Console) -> None:
-        self.plan, self.directory, self.console = plan, directory, console
+    def __init__(self, plan: Plan, directory: Path, console: Console, siblings: Sequence[Path] = ()) -> None:
+        """`siblings` are the folders of a suite. Runs that they have finished are copied, not repeated."""
+        self.plan, self.directory, self.console, self.siblings = plan, directory, console, siblings
 
     def run(self) -> Results:
         if len(set(map(str, hosts.on_each(lambda: [self.plan.digest, jax.local_device_count()])))) > 1:
@@ -96,6 +99,8 @@ class Execution:
 
     @property
     def resume_command(self) -> str:
+        if self.siblings:
+            return "the same command"
         modules = dict.fromkeys(module for setting in self.plan.settings for module in setting.record.sources)
         allowed = [word for module in modules for word in ("--allow-import", module)]
         return shlex.join(["jaxdsa", "resume", str(self.directory), *allowed])
@@ -105,10 +110,13 @@ class Execution:
         first = survey(self.plan, self.directory)
         held.enter_context(folder.locked(self.directory))
         found = survey(self.plan, self.directory, first.layouts)
-        groups = schedule(self.plan, found.finished, found.layouts)
-        checkpoints.drop_leftovers(self.directory, [block.id for group in groups for block in group.blocks])
         self.meta = found.meta
         folder.write_plan(self.directory, self.meta)
+        planned = {run_id(key, seed) for key in self.meta.settings for seed in self.meta.seeds}
+        for sibling in self.siblings:
+            found.finished |= copy_runs(sibling, self.directory, planned - found.finished)
+        groups = schedule(self.plan, found.finished, found.layouts)
+        checkpoints.drop_leftovers(self.directory, [block.id for group in groups for block in group.blocks])
         merge_batches(self.directory, self.meta)
         return list(found.finished), found.layouts
 

@@ -11,6 +11,7 @@ from typing import Any
 from jaxdsa.envs.checker import check_env
 from jaxdsa.errors import ConfigError, unknown
 from jaxdsa.experiments.config import TOP_LEVEL, Config, Key
+from jaxdsa.experiments.published import match_published
 from jaxdsa.experiments.resolved import resolved_config
 from jaxdsa.experiments.user_modules import UserModules
 from jaxdsa.experiments.variants import Variant, blaming, env_variants, method_variants, under
@@ -45,9 +46,11 @@ class Plan:
 
     @property
     def default_directory(self) -> Path:
-        return Path(
-            "runs", f"{re.sub(r'[^a-z0-9_]+', '-', self.name.lower())[:48].strip('-')}-{self.digest[:8]}"
-        )
+        return default_directory(self.name, self.digest)
+
+
+def default_directory(name: str, digest: str) -> Path:
+    return Path("runs", f"{re.sub(r'[^a-z0-9_]+', '-', name.lower())[:48].strip('-')}-{digest[:8]}")
 
 
 def digest(content: Any) -> str:
@@ -84,13 +87,17 @@ def make_plan(config: Config, modules: UserModules) -> Plan:
     _refuse_idle_keys(config, pairs)
     swept = sorted({name for pair in pairs for variant in pair for name in variant.swept})
 
+    published = match_published(config, pairs)
+
     settings: dict[str, Setting] = {}
-    for env, method in pairs:
+    for (env, method), values in zip(pairs, published, strict=True):
         job, record = _job_and_record(env, method, swept)
+        record.published = values
         key = setting_id(identity(record))
         if key in settings and settings[key].record.cells != record.cells:
             # Equal settings under another label keep a row of their own.
-            key = setting_id(key, env.entry.label, method.entry.label, record.cells.preset)
+            names = [method.resolved[name] for name in ("variant",) if name in method.resolved]
+            key = setting_id(key, env.entry.label, method.entry.label, record.cells.preset, *names)
         settings.setdefault(key, Setting(key, job, record))
 
     labels = [entry.label for entry in (*config.envs, *config.methods)]
@@ -99,7 +106,7 @@ def make_plan(config: Config, modules: UserModules) -> Plan:
         settings=list(settings.values()),
         seeds=config.seeds,
         swept=swept,
-        config=resolved_config(config, pairs),
+        config=resolved_config(config, pairs, published),
         checkpoint_seconds=config.checkpoint_seconds,
         module_folder=modules.folders[0] if modules.hashes else None,
     )

@@ -7,9 +7,12 @@ import yaml
 from jaxdsa.experiments.config import TOP_LEVEL, Config, Entry
 from jaxdsa.experiments.variants import Variant
 from jaxdsa.settings import declarations
+from jaxdsa.store.meta import Published
 
 
-def resolved_config(config: Config, pairs: list[tuple[Variant, Variant]]) -> dict[str, Any]:
+def resolved_config(
+    config: Config, pairs: list[tuple[Variant, Variant]], published: list[list[Published]]
+) -> dict[str, Any]:
     envs = [_entry(entry, [({}, env) for env, _ in pairs if env.entry is entry]) for entry in config.envs]
     methods = [
         _entry(
@@ -26,7 +29,14 @@ def resolved_config(config: Config, pairs: list[tuple[Variant, Variant]]) -> dic
     resolved |= {"n_seeds": len(config.seeds)} if counted else {"seeds": config.seeds}
     if config.checkpoint_seconds is not None:
         resolved["checkpoint_seconds"] = config.checkpoint_seconds
-    return resolved
+    rows = [
+        {"source": each.source, "env": env.entry.label, "method": method.entry.label}
+        | {name: part.resolved[name] for part in (env, method) for name in part.swept}
+        | each.means
+        for (env, method), values in zip(pairs, published, strict=True)
+        for each in values
+    ]
+    return resolved | ({"published": rows} if rows else {})
 
 
 def yaml_bytes(content: dict[str, Any]) -> bytes:
@@ -66,10 +76,11 @@ def _entry(entry: Entry, variants: list[tuple[dict[str, str], Variant]]) -> dict
 
 
 def _swept_choices(variant: Variant) -> list[str]:
-    """The swept keys that other settings depend on: the preset, and replaceable parts."""
+    """The swept keys that other settings depend on: the preset, replaceable parts, and cases' conditions."""
     declared = declarations(variant.built.instance)
     parts = [f"{variant.entry.kind}.{name.lower()}" for name in declared if declared[name].parts]
-    return [name for name in variant.swept if name in ("preset", *parts)]
+    asked = [name for when, _ in variant.entry.cases for name in when]
+    return [name for name in variant.swept if name in ("preset", *parts, *asked)]
 
 
 def _one(value: Any) -> Any:

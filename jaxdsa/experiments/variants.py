@@ -8,7 +8,7 @@ from typing import Any
 
 from jaxdsa.envs import ENVS, Env, make_env
 from jaxdsa.errors import ConfigError
-from jaxdsa.experiments.config import OPTIONS, Config, Entry, Keys
+from jaxdsa.experiments.config import OPTIONS, Config, Entry, Keys, check_label
 from jaxdsa.experiments.user_modules import UserModules
 from jaxdsa.methods import METHODS, Method, make_method, preset_used
 from jaxdsa.methods.protocol import Recipe
@@ -117,7 +117,10 @@ def method_variants(config: Config, entry: Entry, env: Variant, modules: UserMod
         built = build_method(entry.name, env.built.instance, preset, under("method", chosen) | ends, modules)
         built = _searched(built, under("pbt", chosen))
         searching = built.pbt.values() if built.pbt else {}
-        return built, {"preset": preset} | {f"pbt.{name.lower()}": v for name, v in searching.items()}
+        resolved = {"preset": preset} | {f"pbt.{name.lower()}": v for name, v in searching.items()}
+        if "variant" in chosen:
+            resolved["variant"] = check_label(chosen["variant"], "A variant")
+        return built, resolved
 
     return _expand(config, entry, {"env_label": env.entry.label}, resolve)
 

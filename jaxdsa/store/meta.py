@@ -26,6 +26,13 @@ class Cells(pydantic.BaseModel, extra="allow"):
     steps_taken: int
 
 
+class Published(pydantic.BaseModel):
+    """What one place in a paper reports for a setting, by metric."""
+
+    source: str
+    means: dict[str, float]
+
+
 class SettingRecord(pydantic.BaseModel):
     """What a reader needs to know of a setting without building its task or its method."""
 
@@ -43,6 +50,7 @@ class SettingRecord(pydantic.BaseModel):
     lower_is_better: list[str]
     evaluation_mode: str
     privileges: list[str]
+    published: list[Published] = []
 
 
 class Meta(pydantic.BaseModel):

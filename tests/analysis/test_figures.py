@@ -88,3 +88,15 @@ def test_the_channel_picture_tells_successes_collisions_and_pus_apart(draw):
     assert cells.get_array().ravel().tolist() == [2, 0, 1, 1]
     assert (collisions.get_offsets().tolist(), on_pu.get_offsets().tolist()) == ([[0, 1]], [[0, 2]])
     assert collisions.get_sizes() == pytest.approx(2 * on_pu.get_sizes())
+
+
+def test_variants_are_rows_in_a_panel_for_each_method(draw):
+    settings = [
+        setting(label, [score, score + 0.1], values={"variant": variant, "method.gamma": gamma})
+        for label, score in (("vdn", 1.0), ("mappo", 2.0))
+        for variant, gamma in (("paper", 0.99), ("+ IDs", 0))
+    ]
+    axes = draw(results(*settings, swept=["variant"]))["variants"].axes
+    assert [ax.get_title() for ax in axes] == ["vdn", "mappo"]
+    assert [label.get_text() for label in axes[0].get_yticklabels()] == ["paper", "+ IDs"]
+    assert axes[1].collections[1].get_offsets()[:, 0].tolist() == [2.0, 2.1]

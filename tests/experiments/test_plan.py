@@ -84,6 +84,8 @@ def test_a_population_searches_the_methods_that_have_the_setting():
     "arguments",
     [
         ("study.yaml",),
+        ("dsa-paper/density", "method=greedy,vdn"),
+        ("dsa-study/ablation", "method=qmix,mappo"),
         ("env=dsa,matrix", "method=random,qmix", "preset=paper,tuned", "steps=24000,48000", "seeds=5,3"),
         ("method=vdn,mappo", "method.mixer=vdn,qmix", "method.gamma=0,0.5", "env.idle_action=true,false"),
         ("env=matrix", "method=greedy", "env.payoff=[[1,0],[0,1e-5]]", "checkpoint_seconds=5"),
@@ -100,6 +102,22 @@ def test_the_resolved_config_repeats_the_plan_after_presets_change(arguments, mo
                 monkeypatch.setitem(preset, "lr", 0.123)
     again = plan_of("config.yaml")
     assert (again.digest, rows(again), again.config) == (plan.digest, rows(plan), plan.config)
+
+
+def test_variants_choose_cases_and_each_keeps_its_row():
+    cases = "[{when: {variant: Slow}, alpha: 0.01}]"
+    path = write("a.yaml", f"method: {{name: greedy, cases: {cases}}}\nvariant: [plain, Slow, same, again]")
+    plan = plan_of(path)
+    assert [row["variant"] for row in rows(plan)] == ["plain", "Slow", "same", "again"]
+    assert [setting.job.method.alpha for setting in plan.settings] == [0.1, 0.01, 0.1, 0.1]
+    assert plan_of(path, "variant=Slow").settings[0].id == plan.settings[1].id
+
+
+def test_a_variant_that_the_file_lacks_is_refused():
+    with pytest.raises(ConfigError, match="Unknown variant 'no ID'.*no IDs"):
+        plan_of("dsa-study/ablation", "variant=no ID")
+    with pytest.raises(ConfigError, match="variant can affect no run"):
+        plan_of("method=greedy", "variant=a,b")
 
 
 def test_a_preset_cannot_be_claimed_for_a_config_that_fixes_every_setting():

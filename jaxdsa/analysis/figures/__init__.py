@@ -8,7 +8,7 @@ from jaxdsa.analysis.curves import Curves
 from jaxdsa.analysis.figures.canvas import STYLE, Picture
 from jaxdsa.analysis.figures.channels import channel_picture
 from jaxdsa.analysis.figures.learning import learning_curves
-from jaxdsa.analysis.figures.seeds import seed_dots
+from jaxdsa.analysis.figures.seeds import seed_dots, variant_dots
 from jaxdsa.analysis.figures.sweeps import sweep_pictures
 from jaxdsa.analysis.figures.view import MAX_LINES, MAX_METHODS, leading_view
 from jaxdsa.analysis.study import Study
@@ -24,6 +24,7 @@ def draw_all(study: Study, results: Results, curves: Curves) -> list[Picture]:
         if not view.panels:
             return []
         pictures = [
+            variant_dots(study),
             learning_curves(study, view, curves),
             seed_dots(study, leading_view(study, MAX_METHODS)),
             *sweep_pictures(study),

@@ -4,21 +4,32 @@ import numpy as np
 
 from jaxdsa.analysis import captions
 from jaxdsa.analysis.figures import canvas
-from jaxdsa.analysis.figures.view import View
+from jaxdsa.analysis.figures.view import View, variant_view
 from jaxdsa.analysis.statistics import mean_band
 from jaxdsa.analysis.study import PHASES, Study
 
 _GOLDEN = (5**0.5 - 1) / 2
 
 
+def variant_dots(study: Study) -> canvas.Picture | None:
+    """An ablation at a glance: a panel for each method, and a row for each named variant."""
+    view = variant_view(study)
+    columns = len(view.panels) if len(view.panels) <= 4 else None
+    return _dots(study, view, "variants", "Each variant", columns) if view.panels else None
+
+
 def seed_dots(study: Study, view: View) -> canvas.Picture:
-    styles = canvas.line_styles(study, {label: label for label in view.labels.values()})
+    return _dots(study, view, "seeds", "Every seed")
+
+
+def _dots(study: Study, view: View, stem: str, title: str, columns: int | None = None) -> canvas.Picture:
+    styles = canvas.line_styles(study, {s.label: s.label for _, lines in view.panels for s in lines.values()})
     exact, names = canvas.exact_styles(study), list(view.labels)
     labels = [canvas.wrap(name, 34, lines=2) for name in names]
     row_height = 0.42 if len(view.panels) == 1 and len(names) <= 8 else 0.26
     height = 0.55 + len(names) * max(row_height, 0.14 * max(label.count("\n") + 1 for label in labels))
     titles = [condition.name for condition, _ in view.panels]
-    figure, axes = canvas.panels(titles, max(height, 1.1), sharex=True, sharey=True)
+    figure, axes = canvas.panels(titles, max(height, 1.1), columns, sharex=True, sharey=True)
     for ax, (condition, lines) in zip(axes, view.panels, strict=True):
         for name, setting in lines.items():
             sample, row = setting.sample(study.column), names.index(name)
@@ -39,7 +50,7 @@ def seed_dots(study: Study, view: View) -> canvas.Picture:
         ax.tick_params(axis="y", length=0)
     axes[0].set_yticks(range(len(names)), labels)
     axes[0].set_ylim(len(names) - 0.5, -0.5)
-    canvas.label_axes(axes, study.with_unit(study.metric))
+    canvas.label_axes(axes, study.with_unit(study.metric), columns=columns)
     canvas.line_legend(figure, {}, exact)
     caption = [
         f"{study.metric} in {PHASES[study.phase]}. A dot is a seed; the diamond and its bar are the mean and "
@@ -47,4 +58,4 @@ def seed_dots(study: Study, view: View) -> canvas.Picture:
         *view.notes,
         *captions.missing_runs(study.settings),
     ]
-    return canvas.save(figure, "seeds", "Every seed", caption)
+    return canvas.save(figure, stem, title, caption)

@@ -23,7 +23,7 @@ Lines = dict[str, list[Setting]]
 def sweep_pictures(study: Study) -> list[canvas.Picture]:
     settings = [setting for setting in study.settings if study.column in setting.scores]
     keys = dict.fromkeys(key for setting in settings for key in setting.values)
-    pictures = (_sweep_picture(study, settings, key) for key in keys)
+    pictures = (_sweep_picture(study, settings, key) for key in keys if key != "variant")
     return [picture for picture in pictures if picture is not None]
 
 

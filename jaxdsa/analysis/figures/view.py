@@ -7,7 +7,7 @@ from typing import TypeVar
 import numpy as np
 
 from jaxdsa.analysis import selection
-from jaxdsa.analysis.study import Condition, Setting, Study
+from jaxdsa.analysis.study import Condition, Setting, Study, group_by, show_name
 
 MAX_PANELS = 9
 # Past this many lines a method is represented by its best setting; past MAX_METHODS, methods are left out.
@@ -43,6 +43,21 @@ def leading_view(study: Study, max_lines: int) -> View:
     shown, left_out = spread(names, MAX_METHODS, "methods")
     panels = [{n: s for n, s in lines.items() if n in shown and study.column in s.scores} for lines in panels]
     return View([pair for pair in zip(conditions, panels, strict=True) if pair[1]], notes + left_out)
+
+
+def variant_view(study: Study) -> View:
+    def title(setting: Setting) -> str:
+        name = show_name(setting.label, {k: v for k, v in setting.method_values.items() if k != "variant"})
+        return name if len(study.conditions) == 1 else f"{name}, {setting.task}"
+
+    named = [s for s in study.settings if "variant" in s.values and study.column in s.scores]
+    groups, notes = spread(list(group_by(named, title).items()), MAX_PANELS, "methods")
+    shown, left_out = spread(list(group_by(named, lambda s: s.values["variant"])), MAX_METHODS, "variants")
+    panels = [
+        (Condition(name, group), {s.values["variant"]: s for s in group if s.values["variant"] in shown})
+        for name, group in groups
+    ]
+    return View(panels, notes + left_out)
 
 
 def _best_lines(study: Study, condition: Condition) -> dict[str, Setting]:
