@@ -114,7 +114,7 @@ def test_variants_choose_cases_and_each_keeps_its_row():
 
 
 def test_a_variant_that_the_file_lacks_is_refused():
-    with pytest.raises(ConfigError, match="Unknown variant 'no ID'.*no IDs"):
+    with pytest.raises(ConfigError, match=r"Unknown variant 'no ID'.*no IDs"):
         plan_of("dsa-study/ablation", "variant=no ID")
     with pytest.raises(ConfigError, match="variant can affect no run"):
         plan_of("method=greedy", "variant=a,b")
