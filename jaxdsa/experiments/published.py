@@ -20,7 +20,9 @@ def match_published(config: Config, pairs: list[Pair]) -> list[list[Published]]:
     if len(config.published) > MAX_ROWS:
         raise ConfigError(f"published has more than {MAX_ROWS:,} rows, which is the limit.")
     found: list[list[Published]] = [[] for _ in pairs]
-    facts = [_facts(pair) for pair in pairs] if config.published else []
+    # A sweep that does not reach an entry repeats its pair, and the plan keeps the first.
+    firsts = {repr(_facts(pairs[i])): i for i in reversed(range(len(pairs)))} if config.published else {}
+    facts = {index: _facts(pairs[index]) for index in firsts.values()}
     for number, row in enumerate(config.published, start=1):
         where = f"Row {number} of published"
         if not isinstance(row, dict):
@@ -30,9 +32,7 @@ def match_published(config: Config, pairs: list[Pair]) -> list[list[Published]]:
         means = {key: value for key, value in row.items() if key not in (*conditions, "source")}
         if not means:
             raise ConfigError(f"{where} gives no value. Write it as {_EXAMPLE}.")
-        matches = [
-            i for i, known in enumerate(facts) if all(_is(known, *item) for item in conditions.items())
-        ]
+        matches = [i for i, known in facts.items() if all(_is(known, *item) for item in conditions.items())]
         # The command line may select fewer settings than the rows were written for, or sweep to more.
         if len(matches) != 1 and not config.has_arguments:
             raise ConfigError(

@@ -31,6 +31,13 @@ def test_a_row_reaches_its_one_setting_and_changes_no_run():
     assert published(plan_of("config.yaml")) == published(plan)
 
 
+def test_a_row_need_not_name_a_sweep_that_misses_its_method():
+    plan = plan_of(write("a.yaml", STUDY % "{source: A, method: random, env.idle_action: true, jain: 0.2}"))
+    assert published(plan) == {3: [("A", {"jain": 0.2})]}
+    Path("config.yaml").write_bytes(yaml_bytes(plan.config))
+    assert published(plan_of("config.yaml")) == published(plan)
+
+
 def test_the_source_says_what_the_command_line_changed():
     path = write("a.yaml", STUDY % ROW)
     assert published(plan_of(path, "seeds=1,2"))[5][0][0] == "Table 1"
