@@ -70,13 +70,15 @@ def _plan(arguments: Sequence[PathLike], out: PathLike | None) -> tuple[Plan, Pa
 
 
 def _suite(arguments: Sequence[PathLike], out: PathLike | None) -> Suite | None:
+    paths = find_suite(os.fspath(arguments[0])) if arguments else []
+    if not paths:
+        return None
     plans = {}
-    for path in find_suite(os.fspath(arguments[0])) if arguments else []:
+    for path in paths:
         with blaming(path.name):
             plans[path.stem], _ = _plan([path, *arguments[1:]], None)
-    if not plans:
-        return None
-    default = default_directory(path.absolute().parent.name, digest([plan.digest for plan in plans.values()]))
+    name = paths[0].absolute().parent.name
+    default = default_directory(name, digest([plan.digest for plan in plans.values()]))
     return Suite(plans, default if out is None else Path(out).expanduser())
 
 

@@ -96,7 +96,7 @@ def make_plan(config: Config, modules: UserModules) -> Plan:
         key = setting_id(identity(record))
         if key in settings and settings[key].record.cells != record.cells:
             # Equal settings under another label keep a row of their own.
-            names = [method.resolved[name] for name in ("variant",) if name in method.resolved]
+            names = [method.resolved["variant"]] if "variant" in method.resolved else []
             key = setting_id(key, env.entry.label, method.entry.label, record.cells.preset, *names)
         settings.setdefault(key, Setting(key, job, record))
 

@@ -4,7 +4,7 @@ from typing import Any
 
 from jaxdsa.envs import blank_time_step
 from jaxdsa.errors import ConfigError, unknown
-from jaxdsa.experiments.config import Config, check_label
+from jaxdsa.experiments.config import MAX_LABEL, Config, check_label
 from jaxdsa.experiments.variants import Variant
 from jaxdsa.settings import Declaration, parse
 from jaxdsa.store.meta import Published
@@ -20,9 +20,7 @@ def match_published(config: Config, pairs: list[Pair]) -> list[list[Published]]:
     if len(config.published) > MAX_ROWS:
         raise ConfigError(f"published has more than {MAX_ROWS:,} rows, which is the limit.")
     found: list[list[Published]] = [[] for _ in pairs]
-    # A sweep that does not reach an entry repeats its pair, and the plan keeps the first.
-    firsts = {repr(_facts(pairs[i])): i for i in reversed(range(len(pairs)))} if config.published else {}
-    facts = {index: _facts(pairs[index]) for index in firsts.values()}
+    facts = [_facts(pair) for pair in pairs] if config.published else []
     for number, row in enumerate(config.published, start=1):
         where = f"Row {number} of published"
         if not isinstance(row, dict):
@@ -32,7 +30,9 @@ def match_published(config: Config, pairs: list[Pair]) -> list[list[Published]]:
         means = {key: value for key, value in row.items() if key not in (*conditions, "source")}
         if not means:
             raise ConfigError(f"{where} gives no value. Write it as {_EXAMPLE}.")
-        matches = [i for i, known in facts.items() if all(_is(known, *item) for item in conditions.items())]
+        matches = [
+            i for i, known in enumerate(facts) if all(_is(known, *item) for item in conditions.items())
+        ]
         # The command line may select fewer settings than the rows were written for, or sweep to more.
         if len(matches) != 1 and not config.has_arguments:
             raise ConfigError(
@@ -42,7 +42,7 @@ def match_published(config: Config, pairs: list[Pair]) -> list[list[Published]]:
         for index in matches:
             changed = [key for key in config.overrides if key in facts[index] and key not in conditions]
             note = ", ".join(f"{key}={facts[index][key]}" for key in changed)
-            text = f"{source} (run here with {note})"[:200] if note else source
+            text = f"{source} (run here with {note})"[:MAX_LABEL] if note else source
             found[index].append(Published(source=text, means=_means(where, means, pairs[index][0])))
     return found
 

@@ -135,7 +135,8 @@ def _option(name: str, chosen: dict[str, Any], default: Any = None) -> Any:
 
 
 def _expand(config: Config, entry: Entry, context: dict[str, str], resolve: Any) -> list[Variant]:
-    keys, variants = config.keys_for(entry), []
+    keys = config.keys_for(entry)
+    variants: dict[str, Variant] = {}
     place_of_value: dict[tuple[str, str], int] = {}
     for places in itertools.product(*(range(len(key.values)) for key in keys.values())):
         place = dict(zip(keys, places, strict=True))
@@ -154,8 +155,9 @@ def _expand(config: Config, entry: Entry, context: dict[str, str], resolve: Any)
             if place_of_value.setdefault((name, repr(resolved[name])), place[name]) != place[name]:
                 raise ConfigError(f"{name} has the value {resolved[name]!r} repeated. Give each value once.")
         from_preset = [name for name in built.values if f"{entry.kind}.{name.lower()}" not in applied]
-        variants.append(Variant(entry, built, resolved, swept, from_preset))
-    return variants
+        # A sweep over a setting that the entry lacks gives the same variant for each value.
+        variants.setdefault(repr(resolved), Variant(entry, built, resolved, swept, from_preset))
+    return list(variants.values())
 
 
 def _matching_cases(entry: Entry, facts: dict[str, Any], overrides: Keys) -> Keys:

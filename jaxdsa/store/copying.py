@@ -2,18 +2,19 @@
 
 import hashlib
 import shutil
-from collections.abc import Collection
 from pathlib import Path
 
 from jaxdsa.store.outcomes import Outcomes, batch_folder
 
 
-def copy_runs(source: Path, target: Path, wanted: Collection[str]) -> set[str]:
+def copy_runs(source: Path, target: Path, wanted: set[str]) -> set[str]:
     """Copy those of the `wanted` runs that `source` has finished, with their policies. Returns their ids."""
     copied: set[str] = set()
     for old in sorted(path.parent for path in source.glob("checkpoints/batch-*/policies")):
+        if copied == wanted:
+            break
         outcomes = Outcomes.read(old)
-        scores = outcomes.finished[outcomes.finished["run"].isin({*wanted} - copied)]
+        scores = outcomes.finished[outcomes.finished["run"].isin(wanted - copied)]
         if not (runs := list(scores["run"])):
             continue
         batch = f"batch-{hashlib.sha256(' '.join([old.name, *runs]).encode()).hexdigest()[:16]}"
