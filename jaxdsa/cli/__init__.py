@@ -1,16 +1,16 @@
 """The command line. Each command imports what it needs when it runs, so that --help answers at once."""
 
-import contextlib
 import gc
 import signal
 import sys
-from collections.abc import Iterator
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated, NoReturn
+from typing import TYPE_CHECKING, Annotated
 
 import typer
 
 import jaxdsa
+from jaxdsa.cli import export, trace
+from jaxdsa.cli.common import AllowImport, Directory, exit_status, exit_with
 from jaxdsa.errors import ConfigError
 from jaxdsa.experiments.interrupts import Interrupted
 
@@ -21,11 +21,6 @@ app = typer.Typer(
     no_args_is_help=True, add_completion=False, rich_markup_mode=None, pretty_exceptions_enable=False
 )
 
-Directory = Annotated[Path, typer.Argument(metavar="DIR", help="A run directory.")]
-AllowImport = Annotated[
-    list[str] | None,
-    typer.Option(metavar="MODULE", help="Import this module of yours, which DIR names. Repeatable."),
-]
 Distributed = Annotated[
     bool, typer.Option("--distributed", help="Share the work among the tasks of a cluster job.")
 ]
@@ -68,7 +63,7 @@ def run(
     CONFIG is a YAML file, a folder of them or a bundled name. Commas sweep.
     `jaxdsa list` shows the names and keys.
     """
-    with _exit_status():
+    with exit_status():
         _join_hosts(distributed, coordinator, n_processes, process_id)
         from jaxdsa.experiments import api
 
@@ -88,7 +83,7 @@ def resume(
     process_id: ProcessId = None,
 ) -> None:
     """Continue an experiment where it stopped."""
-    with _exit_status():
+    with exit_status():
         _join_hosts(distributed, coordinator, n_processes, process_id)
         from jaxdsa.experiments import api
 
@@ -113,7 +108,7 @@ def report(
     out: Annotated[Path | None, typer.Option(metavar="DIR2", help="By default the first DIR.")] = None,
 ) -> None:
     """Write report.html, with tables and figures for a paper."""
-    with _exit_status():
+    with exit_status():
         from jaxdsa.experiments import reading
 
         reading.report(directories, out or directories[0], metric, against, threshold, tensorboard)
@@ -131,10 +126,14 @@ def evaluate(
     \b
     jaxdsa evaluate runs/a env.p_on=0.1,0.5 --out runs/a-shifted
     """
-    with _exit_status():
+    with exit_status():
         from jaxdsa.experiments import evaluation
 
         evaluation.evaluate(directory, arguments or (), out, allow_import or ())
+
+
+app.command()(export.export)
+app.command()(trace.trace)
 
 
 @app.command("list")
@@ -145,7 +144,7 @@ def list_(
     ] = False,
 ) -> None:
     """Show what is built in, or the settings of one method or task."""
-    with _exit_status():
+    with exit_status():
         from jaxdsa.experiments import catalogue
 
         catalogue.show(name, markdown)
@@ -168,29 +167,7 @@ def _join_hosts(
 
 def _require_no_failure(results: "Results") -> None:
     if failed := (results.runs["status"] == "failed").sum():
-        _exit(1, f"{failed:,} of {len(results.runs):,} runs failed. The same command tries them again.")
-
-
-@contextlib.contextmanager
-def _exit_status() -> Iterator[None]:
-    try:
-        yield
-    except ConfigError as error:
-        _exit(2, f"Error: {error}")
-    except Interrupted as stop:
-        _exit(128 + stop.signal_number, str(stop))
-    except KeyboardInterrupt:
-        _exit(128 + signal.SIGINT, "Stopped.")
-    except BrokenPipeError:
-        raise  # as in `jaxdsa list | head`; Typer ends quietly
-    except OSError as error:
-        _exit(1, f"Error: {error}")
-
-
-def _exit(status: int, message: str) -> NoReturn:
-    # A message may quote a stranger's file, and control characters would act on the terminal.
-    print("".join(c if c.isprintable() or c == "\n" else ascii(c)[1:-1] for c in message), file=sys.stderr)
-    raise typer.Exit(status)
+        exit_with(1, f"{failed:,} of {len(results.runs):,} runs failed. The same command tries them again.")
 
 
 def main() -> None:
