@@ -2,6 +2,7 @@
 
 from typing import Any
 
+from jaxdsa.envs.grid import Island, Pass, PushBox, SecretRoom
 from jaxdsa.envs.matrix import MatrixGame
 from jaxdsa.envs.protocol import Entities, Env, Scene, TimeStep, blank_time_step
 from jaxdsa.envs.spectrum import SpectrumAccess
@@ -9,7 +10,14 @@ from jaxdsa.settings import build, find_class
 
 __all__ = ["ENVS", "Entities", "Env", "Scene", "TimeStep", "blank_time_step", "make_env"]
 
-ENVS: dict[str, type[Env]] = {"dsa": SpectrumAccess, "matrix": MatrixGame}
+ENVS: dict[str, type[Env]] = {
+    "dsa": SpectrumAccess,
+    "matrix": MatrixGame,
+    "pass": Pass,
+    "secret_room": SecretRoom,
+    "push_box": PushBox,
+    "island": Island,
+}
 
 
 def make_env(name: str | type[Env], /, **settings: Any) -> Env:

@@ -89,6 +89,10 @@ class Env(Settings):
         """A line for the plan, with what the settings imply."""
         return f"{self.n_agents} agents, {self.n_actions} actions"
 
+    def describe_observation(self) -> list[tuple[int, str]]:
+        """An agent's observation as consecutive blocks of (width, meaning), for an exported policy."""
+        return []
+
     def snapshot(self, state: Any) -> dict[str, Array]:
         """Small arrays to keep, beside the actions played in `state`, for a picture of one episode."""
         return {}

@@ -17,7 +17,7 @@ class Lane(NamedTuple):
     state: Any
     view: View
     record: Any
-    earned: Array  # the team reward so far
+    earned: Array  # the team reward so far, without shaping
 
 
 class Outcome(NamedTuple):
@@ -55,8 +55,9 @@ def play(
     decision = method.act(chance[1], env, params, memory, lane.view, clock)
     actions = decision.actions.astype(jnp.int32)
     state, ts = env.step(chance[0], lane.state, actions)
+    earned = lane.earned + (ts.reward - ts.extras.get("shaping", 0.0)).mean()
     ts = _visible(method, ts)
-    lane = _lane(env, state, ts, actions, lane.view.age + 1, lane.earned + ts.reward.mean())
+    lane = _lane(env, state, ts, actions, lane.view.age + 1, earned)
     metrics = {name: jnp.float32(value) for name, value in {**ts.metrics, "return": lane.earned}.items()}
     outcome = Outcome(ts.reward, ts.terminated, ts.terminated | ts.truncated, metrics)
     return Decision(method.observe(env, decision.memory, actions, ts), actions, decision.notes), lane, outcome

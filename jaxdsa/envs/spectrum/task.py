@@ -225,6 +225,12 @@ class SpectrumAccess(Env):
             "Upper bound": exact.upper_bound(band, self.n_agents, self.idle_action, self.pu_sensing),
         }
 
+    def describe_observation(self) -> list[tuple[int, str]]:
+        slots = f"the last {self.history} slots, oldest first, each as (one-hot action, ACK, signal)"
+        return [(self.history * (self.n_actions + 2), slots)] + [
+            (self.n_channels, "PU flags")
+        ] * self.pu_sensing
+
     def describe(self) -> str:
         busy = self.p_on / (self.p_on + self.p_off)
         text = f"{self.n_agents} users, {self.n_channels} channels, busy {busy:.1%} of the time"
