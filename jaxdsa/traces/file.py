@@ -47,7 +47,7 @@ class Trace:
 def check_size(n_slots: int, n_channels: int) -> None:
     if n_channels > MAX_CHANNELS:
         raise ConfigError(
-            f"A trace holds at most {MAX_CHANNELS:,} channels, not {n_channels:,}. Choose some with --channels."
+            f"A trace holds at most {MAX_CHANNELS:,} channels, not {n_channels:,}. Pick some with --channels."
         )
     if n_slots * n_channels > MAX_CELLS:
         raise ConfigError(

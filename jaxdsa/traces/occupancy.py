@@ -1,0 +1,61 @@
+"""Levels become busy or free, with the counts that the summary and the waterfall need."""
+
+import dataclasses
+import math
+
+import numpy as np
+
+from jaxdsa.traces.recording import Recording
+
+MAX_PICTURE_ROWS = 600
+
+
+@dataclasses.dataclass(frozen=True)
+class Occupancy:
+    busy: np.ndarray  # [slots, channels], True also where a reading is missing
+    transitions: np.ndarray  # [from, to, channels] with free as 0, between successive readings
+    # The rest is summed over stretches of slots, [stretches, channels].
+    n_busy: np.ndarray
+    n_free: np.ndarray
+    n_missing: np.ndarray
+    level_sums: np.ndarray
+
+
+def measure(recording: Recording, threshold: float) -> Occupancy:
+    n_slots, n_channels = recording.shape
+    n_stretches = min(n_slots, MAX_PICTURE_ROWS)
+    busy = np.empty((n_slots, n_channels), bool)
+    transitions = np.zeros((2, 2, n_channels), np.int64)
+    sums = np.zeros((4, n_stretches, n_channels))
+    previous = np.zeros((2, 1, n_channels), bool)
+    start = 0
+    for block in recording.blocks:
+        levels = block.astype(np.float32)
+        # In float32 like the levels, so that one equal to the threshold is not above it.
+        states = np.stack([levels <= np.float32(threshold), levels > np.float32(threshold)])
+        is_free, is_busy = states
+        busy[start : start + len(block)] = ~is_free
+
+        before = np.concatenate([previous, states[:, :-1]], axis=1)
+        transitions += (before[:, None] & states[None]).sum(axis=2)
+        previous = states[:, -1:]
+
+        stretch = np.arange(start, start + len(block)) * n_stretches // n_slots
+        firsts = np.flatnonzero(np.diff(stretch, prepend=-1))
+        is_missing = np.isnan(levels)
+        for total, part in zip(
+            sums, (is_busy, is_free, is_missing, np.where(is_missing, 0, levels)), strict=True
+        ):
+            total[stretch[firsts]] += np.add.reduceat(part, firsts, dtype=np.float64)
+        start += len(block)
+    return Occupancy(busy, transitions, *sums)
+
+
+def fit_chain(transitions: np.ndarray) -> tuple[float, float]:
+    """Maximum-likelihood p_on and p_off from counts [from, to]; NaN for a state that was never seen."""
+    (stay_free, turn_on), (turn_off, stay_busy) = transitions.tolist()
+    return share(turn_on, stay_free), share(turn_off, stay_busy)
+
+
+def share(part: float, rest: float) -> float:
+    return part / (part + rest) if part + rest else math.nan
