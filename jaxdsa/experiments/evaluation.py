@@ -1,7 +1,7 @@
 """`jaxdsa evaluate`: saved policies, scored under other conditions."""
 
-import dataclasses
 import itertools
+import operator
 from collections.abc import Collection, Iterator, Sequence
 from pathlib import Path
 from typing import Any
@@ -12,7 +12,7 @@ import numpy as np
 import pandas as pd
 
 from jaxdsa.errors import ConfigError, unknown
-from jaxdsa.experiments import batches, folder, reading
+from jaxdsa.experiments import batches, folder, reading, saved
 from jaxdsa.experiments.api import set_up
 from jaxdsa.experiments.config import MAX_RUNS, MAX_SETTINGS, OPTIONS
 from jaxdsa.experiments.console import plain_console
@@ -20,11 +20,11 @@ from jaxdsa.experiments.parsing import parse_overrides
 from jaxdsa.experiments.plan import Setting, cell, facts_for_reports, setting_id
 from jaxdsa.experiments.schedule import Run, by_shape
 from jaxdsa.experiments.user_modules import UserModules, modules_of
-from jaxdsa.experiments.variants import blaming, build_env, build_method, under
+from jaxdsa.experiments.variants import blaming, build_env, under
 from jaxdsa.settings import declarations, parse, read
-from jaxdsa.store import Results, checkpoints
-from jaxdsa.store.meta import Meta, SettingRecord, read_meta, run_id
-from jaxdsa.store.outcomes import Outcomes, read_outcomes
+from jaxdsa.store import Results
+from jaxdsa.store.meta import Meta, SettingRecord, run_id
+from jaxdsa.store.outcomes import Outcomes
 from jaxdsa.store.results import merge_batches
 from jaxdsa.training.engine import evaluate_policies
 from jaxdsa.training.job import Job, policy_template
@@ -39,12 +39,7 @@ def evaluate(
     allow_import: Collection[str] = (),
     quiet: bool = False,
 ) -> Results:
-    source = read_meta(directory)
-    if source.evaluates:
-        raise ConfigError(f"{directory} holds no policies. Evaluate the folder that trained them.")
-    trained = read_outcomes(directory).finished.set_index("run")
-    if trained.empty:
-        raise ConfigError(f"{directory} has no finished run yet. Continue it with `jaxdsa resume`.")
+    source, trained = saved.read_trained(directory)
     changes = parse_overrides(arguments)
     set_up()
     modules = modules_of(directory, source, allow_import)
@@ -113,10 +108,8 @@ def _changed(
     cells = record.cells.model_dump()
     old_env = build_env(cells["env"], record.env, modules)
     env = build_env(cells["env"], record.env | under("env", chosen), modules)
-    method = build_method(cells["method"], env.instance, "tuned", record.method, modules)
-    for module, code in (old_env.sources | method.sources).items():
-        if record.sources.get(module) != code:
-            raise ConfigError(f"The code of {module} has changed since training. Restore it, or train again.")
+    method = saved.saved_method(record, env.instance, modules)
+    saved.require_same_code(record, old_env.sources | method.sources)
     episodes = parse(
         "eval_episodes", OPTIONS["eval_episodes"], chosen.get("eval_episodes", record.eval_episodes)
     )
@@ -161,37 +154,20 @@ def _check_effect(job: Job, chosen: dict[str, Any]) -> None:
                 )
 
 
-def _as_trained(job: Job, scores: dict[Any, Any]) -> Job:
-    """The job with the values that population-based training chose for one run, if any."""
-    names = [name for name in declarations(job.method) if pd.notna(scores.get(f"winner_{name}"))]
-    values = {name: type(read(job.method, name))(scores[f"winner_{name}"]) for name in names}
-    return dataclasses.replace(job, method=job.method.replace(**values)) if values else job
-
-
 def _score(
     settings: list[Setting], origins: dict[str, str], source: Meta, trained: pd.DataFrame, directory: Path
 ) -> Iterator[Outcomes]:
     """Evaluate the settings of one shape, a saved batch at a time."""
     runs = [Run(setting, seed) for setting in settings for seed in source.seeds]
-    saved = trained.reindex([run_id(origins[run.setting.id], run.seed) for run in runs]).assign(new=runs)
-    template = policy_template(settings[0].job)
-    for batch, members in saved.groupby("batch"):
-        try:
-            arrays = checkpoints.load_policies(directory, str(batch))
-        except checkpoints.DamagedCheckpoint as error:
-            raise ConfigError(f"{error}. Restore it from a copy, or train again into a new folder.") from None
-        needed = {name: leaf.shape for name, leaf in batches.by_path(template).items()}
-        if {name: array.shape[1:] for name, array in arrays.items()} != needed:
-            raise ConfigError(
-                f"The saved policies of {settings[0].record.cells.method_label} do not fit that method as "
-                f"it is now. Evaluate them with jaxdsa {members['version'].iloc[0]}, which trained them."
-            )
+    rows = trained.reindex([run_id(origins[run.setting.id], run.seed) for run in runs]).assign(new=runs)
+    template, label = policy_template(settings[0].job), settings[0].record.cells.method_label
+    for _, members in rows.groupby("batch"):
+        stacked = saved.load_policies(directory, members, template, label)
         for start in range(0, len(members), _RUNS_AT_ONCE):
-            part = members[start : start + _RUNS_AT_ONCE]
-            runs, rows = list(part["new"]), part["row"].to_numpy(int)
-            leaves = [arrays[name][rows] for name in needed]
-            policies = jax.tree.unflatten(jax.tree.structure(template), leaves)
-            jobs = [_as_trained(row["new"].setting.job, row) for row in part.to_dict("records")]
+            span = slice(start, start + _RUNS_AT_ONCE)
+            part, policies = members[span], jax.tree.map(operator.itemgetter(span), stacked)
+            runs = list(part["new"])
+            jobs = [saved.as_trained(row["new"].setting.job, row) for row in part.to_dict("records")]
             scores, episode = evaluate_policies(jobs, [run.seed for run in runs], policies)
             status = np.where(np.isfinite(scores["return"]), part["status"], "diverged")
             table = batches.score_table(runs, status, eval=scores)
