@@ -16,6 +16,7 @@ _EXPORTS = {
     "make_env": "envs",
     "check_env": "envs.checker",
     "Mixer": "networks.mixers",
+    "Team": "networks.mixers",
     "Method": "methods",
     "Decision": "methods.protocol",
     "make_method": "methods",
@@ -28,6 +29,7 @@ _EXPORTS = {
     "setup": "training.devices",
     "run": "experiments.api",
     "load": "experiments.reading",
+    "export": "experiments.export",
 }
 __all__ = list(_EXPORTS)
 
