@@ -1,0 +1,117 @@
+"""The examples of docs/extending.md, saved as files and run by the commands beside them."""
+
+import functools
+import runpy
+import shlex
+import signal
+from pathlib import Path
+
+import numpy as np
+import pandas as pd
+import pytest
+
+import jaxdsa
+from jaxdsa import analysis
+from jaxdsa.experiments import api, worker
+from jaxdsa.experiments.interrupts import Interrupted
+from jaxdsa.training.engine import Engine
+from tests.manual import examples
+
+SMALL_BAND = ("env.n_agents=3", "env.n_channels=3", "env.episode_length=20")
+
+
+@pytest.fixture(autouse=True)
+def in_empty_folder(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+
+
+def save_example(heading):
+    (code,) = examples("extending.md", heading)
+    path = Path(code.partition("\n")[0].removeprefix("# "))
+    path.write_text(code, "utf-8")
+    return path
+
+
+def run_example(heading, monkeypatch, *smaller):
+    """Run the section's command in one go, and again with a stop and a resume, which must change nothing."""
+    module = save_example(heading).stem
+    (command,) = examples("extending.md", heading, language="")
+    words = [*shlex.split(command)[2:], *smaller, "n_seeds=2", "eval_episodes=4"]
+    arguments = {word.partition("=")[0]: word for word in words}.values()
+
+    engines = {}
+
+    @functools.wraps(Engine, updated=())
+    def compiled_once(job, layout):
+        if (key := (job.shape(), layout)) not in engines:
+            engines[key] = Engine(job, layout)
+        return engines[key]
+
+    monkeypatch.setattr(worker, "Engine", compiled_once)
+    whole = jaxdsa.run(*arguments, out="whole", quiet=True)
+    assert set(whole.runs["status"]) == {"ok"}
+    report = Path("whole/report.html").read_text("utf-8")
+    names = [*whole.runs["method_label"], *(key.partition(".")[2] for key in whole.swept)]
+    assert all(name in report for name in names) and list(Path("whole/figures").iterdir())
+
+    monkeypatch.setattr(analysis, "write_report", lambda *arguments: None)
+    advance = Engine.advance
+
+    def interrupted(*arguments):
+        signal.raise_signal(signal.SIGTERM)
+        return advance(*arguments)
+
+    with monkeypatch.context() as patch, pytest.raises(Interrupted, match=f"--allow-import {module}"):
+        patch.setattr(Engine, "advance", interrupted)
+        jaxdsa.run(*arguments, out="broken", quiet=True)
+    assert list(Path("broken").glob("checkpoints/state-*"))
+    pd.testing.assert_frame_equal(
+        api.resume("broken", [module], quiet=True).runs, whole.runs, check_exact=True
+    )
+    return whole
+
+
+def test_the_mixer(monkeypatch):
+    results = run_example("Your own mixer", monkeypatch, *SMALL_BAND, "steps=3000")
+    assert len(results.runs) == 4 and results.meta["compilations"] == 1
+    (settings, _) = results.settings.values()
+    assert (settings["method"]["mixer"], settings["method"]["width"]) == ("weighted:Weighted", 16)
+    assert settings["method"]["gamma"] == 0  # the preset's
+    assert results.runs["eval_throughput"].min() > 1.2 * settings["exact"]["Random"]["throughput"]
+
+    with pytest.raises(jaxdsa.ConfigError, match="--allow-import weighted"):
+        jaxdsa.export("whole", "method.lr=3e-3")
+    assert jaxdsa.export("whole", "method.lr=3e-3", allow_import=["weighted"], quiet=True).is_file()
+    with Path("weighted.py").open("a") as file:
+        file.write("# edited")
+    with pytest.raises(jaxdsa.ConfigError, match="code of weighted has changed"):
+        jaxdsa.export("whole", "method.lr=3e-3", allow_import=["weighted"])
+
+
+def test_the_method(monkeypatch):
+    results = run_example("Your own method", monkeypatch, *SMALL_BAND, "env.p_on=0", "steps=960")
+    assert len(results.runs) == 4 and results.meta["compilations"] == 1
+    # Without PUs an agent that is alone stays, and the others part the sooner the more readily they move.
+    collisions = results.runs.groupby("method.switch")["train_collision"].mean()
+    assert collisions[1] < collisions[0.1] < 1 - (2 / 3) ** 2
+
+
+def test_the_task(monkeypatch):
+    results = run_example("Your own task", monkeypatch, "steps=480")
+    assert len(results.runs) == 8 and results.meta["compilations"] == 2  # one for each method
+    runs = results.runs
+    np.testing.assert_allclose(runs["eval_return"], 20 * runs["env.prize"] * runs["eval_winners"], rtol=1e-5)
+    assert runs["eval_winners"].between(0.2, 0.4).all()
+
+
+def test_the_task_passes_the_checker_and_pays_the_emptier_room():
+    minority = runpy.run_path(str(save_example("Your own task")), run_name="__main__")["Minority"]
+    _, ts = jaxdsa.make_env(minority, prize=2).step(None, 0, np.array([0, 1, 1, 0, 1]))
+    assert ts.reward.tolist() == [2, 0, 0, 2, 0]
+
+
+def test_the_pettingzoo_loop(capsys):
+    pytest.importorskip("pettingzoo")
+    runpy.run_path(str(save_example("PettingZoo")))
+    earned, fairness = map(float, capsys.readouterr().out.split())
+    assert earned > 0 and 0.2 < fairness <= 1
