@@ -1,10 +1,10 @@
 """The examples of docs/extending.md, saved as files and run by the commands beside them."""
 
-import functools
 import runpy
 import shlex
 import signal
 from pathlib import Path
+from unittest import mock
 
 import numpy as np
 import pandas as pd
@@ -12,9 +12,10 @@ import pytest
 
 import jaxdsa
 from jaxdsa import analysis
-from jaxdsa.experiments import api, worker
+from jaxdsa.experiments import api
 from jaxdsa.experiments.interrupts import Interrupted
 from jaxdsa.training.engine import Engine
+from tests.experiments.conftest import economise
 from tests.manual import examples
 
 SMALL_BAND = ("env.n_agents=3", "env.n_channels=3", "env.episode_length=20")
@@ -39,22 +40,15 @@ def run_example(heading, monkeypatch, *smaller):
     words = [*shlex.split(command)[2:], *smaller, "n_seeds=2", "eval_episodes=4"]
     arguments = {word.partition("=")[0]: word for word in words}.values()
 
-    engines = {}
-
-    @functools.wraps(Engine, updated=())
-    def compiled_once(job, layout):
-        if (key := (job.shape(), layout)) not in engines:
-            engines[key] = Engine(job, layout)
-        return engines[key]
-
-    monkeypatch.setattr(worker, "Engine", compiled_once)
-    whole = jaxdsa.run(*arguments, out="whole", quiet=True)
+    write_report = analysis.write_report
+    economise(monkeypatch)
+    with mock.patch.object(analysis, "write_report", write_report):
+        whole = jaxdsa.run(*arguments, out="whole", quiet=True)
     assert set(whole.runs["status"]) == {"ok"}
     report = Path("whole/report.html").read_text("utf-8")
     names = [*whole.runs["method_label"], *(key.partition(".")[2] for key in whole.swept)]
     assert all(name in report for name in names) and list(Path("whole/figures").iterdir())
 
-    monkeypatch.setattr(analysis, "write_report", lambda *arguments: None)
     advance = Engine.advance
 
     def interrupted(*arguments):

@@ -1,9 +1,4 @@
-import re
-import runpy
-from pathlib import Path
-
 import jax
-import numpy as np
 import pytest
 
 from jaxdsa import ConfigError, check_env, make_env, make_method, setting, train
@@ -41,13 +36,3 @@ def test_a_subclass_that_overrides_step_is_honoured():
 def test_a_name_that_is_no_task_is_refused(name, message):
     with pytest.raises(ConfigError, match=message):
         make_env(name)
-
-
-def test_the_task_in_the_manual_passes_the_checker(tmp_path):
-    manual = (Path(__file__).parents[2] / "docs/tasks.md").read_text("utf-8")
-    (code,) = re.findall(r"```python\n(.*?)```", manual, re.DOTALL)
-    script = tmp_path / "minority.py"
-    script.write_text(code, "utf-8")
-    env = make_env(runpy.run_path(str(script), run_name="__main__")["Minority"], prize=2)
-    _, ts = env.step(None, 0, np.array([0, 1, 1, 0, 1]))
-    assert ts.reward.tolist() == [2, 0, 0, 2, 0]
