@@ -17,6 +17,7 @@ _LABEL_NAME = re.compile(
     r"\.?([ _]?([(\[].*|id|no|number|index|slot|stamp|[mun]?s|sec))?",
     re.IGNORECASE,
 )
+_CHANNEL_NAME = re.compile(r"freq|channel$|[kmg]?hz$", re.IGNORECASE)
 _TIME_STAMP = re.compile(r"\d+[-/.:]\d+[-/.:]\d|\d+:\d\d")
 # A column of these is a channel that cannot be read, and must not pass for a column of remarks.
 _NEARLY_A_NUMBER = re.compile(r"[-−(]?\d+([.,]\d+)?\s*(dbm?|[-)%]|\s-?\d+)", re.IGNORECASE)
@@ -34,7 +35,8 @@ class Layout:
 
 
 def find_layout(head: Rows) -> Layout:
-    has_number = np.array([(head.kinds[s : s + n] == NUMBER).any() for s, n in _spans(head)])
+    spans = zip(head.starts, head.lengths, strict=True)
+    has_number = np.array([(head.kinds[start:][:n] == NUMBER).any() for start, n in spans])
     lengths = collections.Counter(head.lengths[has_number].tolist())
     width = max(lengths, key=lambda length: (lengths[length], length), default=1)
     if width > MAX_COLUMNS:
@@ -56,18 +58,16 @@ def find_layout(head: Rows) -> Layout:
     return _classify_columns(head, cells[first:], first, header)
 
 
-def _spans(rows: Rows) -> list[tuple[int, int]]:
-    return list(zip(rows.starts, rows.lengths, strict=True))
-
-
 def _holds_readings(head: Rows, row: int, cells: np.ndarray, is_numeric: np.ndarray) -> bool:
     """In doubt it does: a title taken for readings is refused later, but readings taken for one are lost."""
     kinds = head.kinds[cells[row, is_numeric]]
     n_read, n_text = np.isin(kinds, (NUMBER, MISSING)).sum(), (kinds == TEXT).sum()
-    if head.lengths[row] != cells.shape[1] or (kinds == BLANK).sum() > n_read:
-        words = head.starts[row] + np.flatnonzero(head.kinds[head.starts[row] :][: head.lengths[row]] == TEXT)
-        return all(_TIME_STAMP.match(head.text(cell)) for cell in words)
-    return n_read >= max(n_text, 1)
+    own = head.starts[row] + np.arange(head.lengths[row])
+    if not (head.kinds[own] == NUMBER).any() and any(head.text(cell) == "-" for cell in own):
+        return bool(_TIME_STAMP.match(head.text(own[0])))  # or else a row of units, with dashes for none
+    if len(own) != cells.shape[1] or (kinds == BLANK).sum() > n_read or not n_read:
+        return all(_TIME_STAMP.match(head.text(cell)) for cell in own[head.kinds[own] == TEXT])
+    return n_read >= n_text
 
 
 def _is_header_of_numbers(head: Rows, row: np.ndarray, below: np.ndarray) -> bool:
@@ -103,6 +103,12 @@ def _classify_columns(head: Rows, cells: np.ndarray, first_row: int, header: lis
         for column in np.flatnonzero(in_use)
         if _is_label(head, cells[:, column], names[column])
     }
+    for column, name in labels.items():
+        if _CHANNEL_NAME.match(name) and len({head.text(cell) for cell in cells[:, column]}) > 1:
+            raise ConfigError(
+                f"Its column {name!r} gives each row another channel. "
+                "Pivot the table to a row for each slot and a column for each channel."
+            )
     is_channel = in_use.copy()
     is_channel[list(labels)] = False
     channels = np.flatnonzero(is_channel)
@@ -131,11 +137,11 @@ def _is_label(head: Rows, cells: np.ndarray, name: str) -> bool:
         return not _NEARLY_A_NUMBER.fullmatch(head.text(cells[(kinds == TEXT).argmax()]))
     if (values < 0).any():
         return False
+    steps, is_binary = np.diff(values), np.isin(values, (0, 1)).all()
     if _LABEL_NAME.fullmatch(name):
-        return True
-    if not values.size or np.isin(values, (0, 1)).all():
+        return not is_binary or (steps >= 0).all()  # among channels a to z, n and t are channels
+    if is_binary:
         return False
-    steps = np.diff(values)
     if (steps >= 0).all() and values[0] > _LARGEST_LEVEL:  # a clock, which may tick slower than the rows
         return True
     return len(values) > 2 and (steps >= 0).all() and (steps > 0).sum() >= 2

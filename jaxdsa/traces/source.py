@@ -31,8 +31,8 @@ class Source:
         self._first = self._parse(text)
         self.head = self._first[:HEAD_ROWS]
         if not (self.head.kinds == NUMBER).any():
-            example = f" Its last cell is {_last_cell(self.head, -1)[:40]!r}." if len(self.head) else ""
-            raise ConfigError(f"It holds no readings.{example}")
+            example = f": {_last_cell(self.head)[:40]!r} is not a number" if len(self.head) else ""
+            raise ConfigError(f"It holds no readings{example}.")
 
     def blocks(self, first_row: int, needed_cells: Callable[[Rows], int]) -> Iterator[Rows]:
         """The rows from `first_row` of the head on, less a last one that was cut off.
@@ -75,16 +75,16 @@ class Source:
             return rows.kinds[last] == BLANK and (rows.kinds[above] != BLANK).all()
         if rows.kinds[last] != NUMBER:
             return not (rows.kinds[last] == MISSING and len(rows.text(last)) >= len("nan"))
-        decimals = max(_decimals(rows.text(cell)) for cell in numbers)
+        decimals = min(_decimals(rows.text(cell)) for cell in numbers)
         if np.isin(rows.values[[*numbers, last]], (0, 1)).all():
             return False
-        if decimals:
+        if decimals or _decimals(rows.text(last)):
             return _decimals(rows.text(last)) < decimals
         return abs(rows.values[last]) < _SMALLEST_UNCUT_INTEGER
 
 
-def _last_cell(rows: Rows, row: int) -> str:
-    return rows.text(rows.starts[row] + rows.filled_lengths()[row] - 1)
+def _last_cell(rows: Rows) -> str:
+    return rows.text(rows.starts[-1] + rows.filled_lengths()[-1] - 1)
 
 
 def _decimals(number: str) -> int:

@@ -51,7 +51,7 @@ def read_table(source: Source, request: Request) -> Recording:
     if not blocks:
         raise ConfigError("It holds no complete row.")
 
-    facts = {"Slots": f"{n_slots:,}", "Channels": f"{len(names):,}"}
+    facts = {"Slots": f"{n_slots:,}, from line {head.lines[0]} on", "Channels": f"{len(names):,}"}
     if len(names) < len(layout.names):
         facts["Channels"] += f" of {len(layout.names):,}"
     if layout.labels:

@@ -18,6 +18,7 @@ from jaxdsa.traces.summary import printable
 SIGNATURE = "jaxdsa trace"
 COLOURS = {"free": "#f4f4f4", "busy": "#16324f", "missing": "#e6550d"}
 _MAX_TICKS = 16
+_PANEL_PIXELS = 1_000
 
 
 def draw_waterfall(trace: Trace, occupancy: Occupancy, title: str) -> bytes:
@@ -76,6 +77,9 @@ def _show(panel: Axes, picture: np.ndarray, trace: Trace) -> AxesImage:
         labels = [_shorten(trace.names[tick], 20) for tick in ticks]
         panel.set_xticks(ticks, labels, parse_math=False, rotation=90 * (max(map(len, labels)) > 3))
         panel.set_xlabel("Channel")
+    # Matplotlib smooths both axes once either is dense, which would blend neighbouring channels.
+    for axis in (0, 1):
+        picture = picture.repeat(max(_PANEL_PIXELS // picture.shape[axis], 1), axis)
     return panel.imshow(picture, aspect="auto", extent=(left, right, n_slots - 0.5, -0.5))
 
 
