@@ -280,8 +280,8 @@ FAULTS: dict[str, list[Fault]] = {
         Fault(
             "a task recalls another scene than it showed",
             "envs/spectrum/task.py",
-            "records.busy[-1]",
-            "records.busy[0]",
+            "leaf[-1], coming",
+            "leaf[0], coming",
             "envs/test_checker.py::test_built_in_tasks_pass",
         ),
         Fault(

@@ -15,6 +15,7 @@ _EXPORTS = {
     "TimeStep": "envs",
     "make_env": "envs",
     "check_env": "envs.checker",
+    **dict.fromkeys(("Occupancy", "Propagation", "Sensing", "Traffic", "Reward"), "envs.spectrum"),
     "Mixer": "networks.mixers",
     "Team": "networks.mixers",
     "Method": "methods",

@@ -9,8 +9,10 @@ import dataclasses
 import functools
 import importlib
 import inspect
+import os
 import typing
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from pathlib import Path
 from typing import Any, Self, TypeVar, dataclass_transform
 
 import jax
@@ -36,6 +38,42 @@ class Declaration:
     choices: tuple[str, ...] | None = None
     static: bool = True
     parts: Mapping[str, Any] | None = None
+
+
+class DataFile(str):
+    """The type of a setting that names a file. It is that name, and equal only if the contents are too."""
+
+    digest: str
+
+    def read(self, path: Path) -> str:
+        """Keep what is needed of the file, and return a hash of it."""
+        raise NotImplementedError
+
+    def identity(self) -> tuple:
+        return (self.digest,)
+
+    @classmethod
+    def open(cls, name: str | Path, folders: Sequence[Path] = ()) -> Self:
+        """From the first of `folders` that has it, or else from the current one."""
+        path, opened = Path(name).expanduser(), cls(name)
+        found = next((folder / path for folder in folders if os.path.exists(folder / path)), path)
+        opened.digest = opened.read(found)
+        return opened
+
+    # Compiled programs are cached by their static settings, and must not outlive the file's content.
+    def __eq__(self, other: object) -> bool:
+        return isinstance(other, DataFile) and (str(self), self.identity()) == (str(other), other.identity())
+
+    def __ne__(self, other: object) -> bool:
+        return not self == other
+
+    def __hash__(self) -> int:
+        return hash(self.identity())
+
+
+def file_type(declaration: Declaration) -> type[DataFile] | None:
+    kinds = (declaration.type, *typing.get_args(declaration.type))
+    return next((kind for kind in kinds if isinstance(kind, type) and issubclass(kind, DataFile)), None)
 
 
 def setting(
@@ -102,6 +140,10 @@ class Settings:
             result = dataclasses.replace(result, **{paths[name][0]: value})
         return result
 
+    def completed(self, given: Mapping[str, Any]) -> Self:
+        """With the settings that follow from others, unless they are among those `given`."""
+        return self
+
     def check(self) -> None:
         """Raise ConfigError if the settings, each valid alone, do not go together."""
 
@@ -150,6 +192,8 @@ def values(owner: Any) -> dict[str, Any]:
         if parts:
             names = {cls: name for name, cls in parts.items()}
             return names.get(type(value), f"{type(value).__module__}:{type(value).__qualname__}")
+        if isinstance(value, DataFile):
+            return str(value)
         return [plain(item, None) for item in value] if isinstance(value, tuple) else value
 
     return {
@@ -205,6 +249,10 @@ def parse(name: str, declaration: Declaration, raw: Any) -> Any:
     kinds = (declaration.type, *typing.get_args(declaration.type))
     if isinstance(value, str) and type(None) in kinds and value.lower() in ("none", "null"):
         value = None
+    if (file := file_type(declaration)) and value is not None:
+        if not isinstance(value, str | Path):
+            raise ConfigError(f"{name} cannot be {raw!r:.80}: it must be the name of a file.")
+        return value if isinstance(value, file) else file.open(value)
     if int in kinds or float in kinds:
         if isinstance(value, bool):
             raise ConfigError(f"{name} must be a number, not {value}.")
@@ -217,14 +265,20 @@ def parse(name: str, declaration: Declaration, raw: Any) -> Any:
     try:
         value = _adapter(declaration.type).validate_python(value)
     except pydantic.ValidationError as error:
-        reason = error.errors()[0]["msg"].replace("Input should be", "it must be").split(",")[0]
+        # Of a list given for a number or a list, the complaint about an item says more.
+        reason = (
+            max(error.errors(), key=lambda each: len(each["loc"]))["msg"]
+            .replace("Input should be", "it must be")
+            .split(",")[0]
+        )
         raise ConfigError(f"{name} cannot be {raw!r:.80}: {reason}.") from None
     if declaration.choices and value is not None:
         if value.strip().lower() not in declaration.choices:
             raise unknown(name, value, declaration.choices)
         return value.strip().lower()
-    if isinstance(value, int | float):
-        _check_range(name, declaration, value)
+    for leaf in jax.tree.leaves(value):
+        if isinstance(leaf, int | float):
+            _check_range(name, declaration, leaf)
     return value
 
 
@@ -250,6 +304,14 @@ def _users_own(cls: type, field: str) -> bool:
     return not declaring.__module__.startswith("jaxdsa.")
 
 
+def default_instance(cls: type[T], **parts: Any) -> T:
+    fields = {field.name: field for field in dataclasses.fields(cls)}  # type: ignore[arg-type]
+    for name in _fields(cls):
+        if fields[name].default is fields[name].default_factory is dataclasses.MISSING:
+            raise ConfigError(f"The setting {name} of {cls.__name__} has no default. Give it one.")
+    return cls(**parts)
+
+
 def build(cls: type[T], label: str, given: Mapping[str, Any], preset: Mapping[str, Any] | None = None) -> T:
     """A checked instance of `cls`. `given` wins over `preset`, which may name parts not in use."""
     preset = dict(preset or {})
@@ -258,10 +320,10 @@ def build(cls: type[T], label: str, given: Mapping[str, Any], preset: Mapping[st
         if declaration.parts:
             choice = parse(name, declaration, given.get(name, preset.get(name, declaration.default)))
             if isinstance(choice, str | type):
-                parts[name] = find_class(name, choice, declaration.parts, object)()
+                parts[name] = default_instance(find_class(name, choice, declaration.parts, object))
             else:
                 parts[name] = part_values[name] = choice
-    built: Any = cls(**parts)
+    built: Any = default_instance(cls, **parts)
     declared = declarations(built)
     for name in given:
         if name not in declared:
@@ -279,6 +341,6 @@ def build(cls: type[T], label: str, given: Mapping[str, Any], preset: Mapping[st
             for name, value in chosen.items()
             if name in declared and name not in parts
         }
-    )
+    ).completed(given)
     built.check()
     return built

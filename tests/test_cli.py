@@ -63,6 +63,25 @@ def test_the_policies_of_format_1_still_keep_two_users_apart(frozen, tmp_path):
     assert list(runs["eval_collision"] < 0.25) == [True] * 4  # untrained ones collide half the time
 
 
+def test_a_directory_of_format_1_resumes_and_takes_more_seeds(frozen):
+    """Its task has gained settings since. They are at their defaults, so its runs are the same runs."""
+    before = jaxdsa.load(frozen).runs
+    assert invoke("resume", frozen).exit_code == 0
+    pd.testing.assert_frame_equal(jaxdsa.load(frozen).runs, before)
+    refused = invoke("run", frozen / "config.yaml", "env.switch_cost=0.1", "--out", frozen)
+    assert refused.exit_code == 2 and "other results" in refused.stderr
+
+    after = jaxdsa.run(frozen / "config.yaml", "n_seeds=3", out=frozen, quiet=True).runs
+    assert list(after["status"]) == ["ok"] * 6
+    pd.testing.assert_frame_equal(after[after["seed"] < 2].reset_index(drop=True)[before.columns], before)
+
+
+def test_the_papers_task_still_gives_the_results_of_format_1(tmp_path):
+    now = jaxdsa.run(FROZEN / "config.yaml", "method=greedy", out=tmp_path, quiet=True).runs
+    then = jaxdsa.load(FROZEN).runs[:2].filter(regex="^(train|eval)_")
+    pd.testing.assert_frame_equal(now[then.columns], then, rtol=1e-5)
+
+
 @pytest.mark.parametrize("command", ["report", "resume"])
 def test_a_newer_format_is_refused(frozen, command):
     (frozen / "meta.json").write_text(json.dumps({"format_version": 2}))

@@ -82,6 +82,16 @@ def test_the_mixer(monkeypatch):
         jaxdsa.export("whole", "method.lr=3e-3", allow_import=["weighted"])
 
 
+def test_the_spectrum_model_and_reward(monkeypatch):
+    results = run_example("Your own spectrum model or reward", monkeypatch, *SMALL_BAND, "steps=960")
+    runs = results.runs
+    assert len(runs) == 4 and results.meta["compilations"] == 1
+    np.testing.assert_allclose(runs["eval_return"], 20 * (runs["eval_throughput"] - runs["env.energy"]), 1e-4)
+    assert runs["eval_pu_collision"].between(0.2, 0.4).all()  # one channel of three is busy
+    assert all(each["method"]["gamma"] > 0 and not each["exact"] for each in results.settings.values())
+    assert "reward=radar:Frugal" in Path("whole/report.html").read_text("utf-8")
+
+
 def test_the_method(monkeypatch):
     results = run_example("Your own method", monkeypatch, *SMALL_BAND, "env.p_on=0", "steps=960")
     assert len(results.runs) == 4 and results.meta["compilations"] == 1

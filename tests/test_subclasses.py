@@ -73,3 +73,45 @@ def test_an_action_that_does_not_exist_earns_nothing():
     env = make_env(Small)
     state, _ = env.reset(jax.random.key(0))
     assert env.step(jax.random.key(1), state, jnp.array([-1, 8]))[1].reward.tolist() == [0, 0]
+
+
+class Undecided(Vdn):
+    width: int
+
+
+def test_a_setting_without_a_default_is_named():
+    with pytest.raises(ConfigError, match="width of Undecided has no default"):
+        make_method("vdn", make_env("dsa"), mixer=Undecided)
+
+
+class Steady(jaxdsa.Propagation):
+    def reset(self, env, chance):
+        return jnp.ones(env.n_channels)
+
+    def step(self, env, chance, gains):
+        return gains
+
+
+class Deaf(jaxdsa.Sensing):
+    def sense(self, env, chance, busy):
+        return jnp.zeros_like(busy)
+
+
+class Alternating(jaxdsa.Traffic):
+    def reset(self, env, chance):
+        return jnp.arange(env.n_agents) % 2
+
+    def step(self, env, chance, turn, ack):
+        return 1 - turn
+
+    def backlog(self, env, turn):
+        return turn
+
+
+def test_parts_of_a_users_own_make_a_spectrum_task():
+    parts = {"propagation": Steady, "sensing": Deaf, "traffic": Alternating}
+    env = make_env("dsa", n_agents=2, n_channels=1, pu_sensing=True, episode_length=500, **parts)
+    jaxdsa.check_env(env, episodes=1)
+    found = jax.device_get(jaxdsa.train(jax.random.key(0), env, make_method("random", env), 120).evaluation)
+    assert found["su_collision"] == 0 and found["pu_hit"] == 1 and not env.exact_values()
+    assert found["throughput"] == pytest.approx(found["ack_rate"] * np.log2(101), rel=1e-4)

@@ -34,6 +34,9 @@ def protocol(study: Study, phase: str) -> list[str]:
         f"Steps: {span(s.row['steps'] for s in settings)}.",
         f"Preset: {by_method(settings, lambda s: s.row['preset'])}.",
     ]
+    for own, group in group_by(settings, _own_parts).items():
+        if own:
+            sentences.append(f"With {own}: {listing(s.label for s in group)}.")
     for size, group in group_by(settings, lambda s: (s.info.get("pbt") or {}).get("size")).items():
         if size:
             labels = listing(s.label for s in group)
@@ -48,6 +51,13 @@ def protocol(study: Study, phase: str) -> list[str]:
         if told:
             sentences.append(f"Told to {listing(s.label for s in group)}: {told}.")
     return sentences + missing_runs(settings)
+
+
+def _own_parts(setting: Setting) -> str:
+    """The user's classes in place of a built-in part, which a method's name would hide."""
+    given = (*setting.info.get("env", {}).items(), *setting.info.get("method", {}).items())
+    modules = tuple(f"{module}:" for module in setting.info.get("sources", ()))
+    return ", ".join(f"{name}={value}" for name, value in given if str(value).startswith(modules))
 
 
 def units(study: Study, metrics: Sequence[str]) -> list[str]:

@@ -77,6 +77,7 @@ def write_report(
             files |= {f"tables/{stem}.{suffix}": render(table) for suffix, render in _TABLE_FORMATS.items()}
         for stem, picture in chapter.pictures.items():
             files |= {f"figures/{stem}.pdf": picture.pdf, f"figures/{stem}.png": picture.png}
+            files |= {f"figures/{stem}.gif": picture.gif} if picture.gif else {}
     files["report.html"] = _page(results, merged, chapters, notes, list(files))
     for path in publish(out, files):
         warnings.warn(f"A file of yours was in the report's way, and is now {path}.", stacklevel=2)

@@ -148,7 +148,9 @@ class Study:
     @property
     def headline(self) -> list[str]:
         """The task's table metrics, and the reported one if it is not among them."""
-        metrics = list(self.info["table_metrics"])
+        metrics = list(
+            dict.fromkeys(name for setting in self.settings for name in setting.info["table_metrics"])
+        )
         return metrics if self.metric in metrics else [self.metric, *metrics]
 
     @property

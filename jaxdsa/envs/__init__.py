@@ -5,6 +5,7 @@ from typing import Any
 from jaxdsa.envs.grid import Island, Pass, PushBox, SecretRoom
 from jaxdsa.envs.matrix import MatrixGame
 from jaxdsa.envs.protocol import Entities, Env, Scene, TimeStep, blank_time_step
+from jaxdsa.envs.smax import Smax
 from jaxdsa.envs.spectrum import SpectrumAccess
 from jaxdsa.settings import build, find_class
 
@@ -17,6 +18,7 @@ ENVS: dict[str, type[Env]] = {
     "secret_room": SecretRoom,
     "push_box": PushBox,
     "island": Island,
+    "smax": Smax,
 }
 
 

@@ -22,6 +22,9 @@ class TimeStep(struct.PyTreeNode):
     truncated: Array  # bool []: the episode was cut off, so learners bootstrap
     metrics: dict[str, Array] = struct.field(default_factory=dict)  # finite scalars
     extras: dict[str, Any] = struct.field(default_factory=dict)  # what only some methods read
+    weights: dict[str, Array] = struct.field(
+        default_factory=dict
+    )  # of this step in a metric's mean, if not 1
 
 
 class Scene(NamedTuple):
@@ -61,6 +64,7 @@ class Env(Settings):
     episode_metrics: ClassVar[tuple[str, ...]] = ()  # read on an episode's last step only
     lower_is_better: ClassVar[tuple[str, ...]] = ()
     units: ClassVar[dict[str, str]] = {}
+    cost_metric: ClassVar[str | None] = None  # the metric that is the mean of ts.extras["cost"]
 
     def reset(self, key: Array) -> tuple[Any, TimeStep]:
         """The state and time step at the start of an episode."""
@@ -80,6 +84,9 @@ class Env(Settings):
 
     def check_budget(self, steps: int) -> None:
         """Raise ConfigError if a setting makes no sense in a run of this length."""
+
+    def check_cost_limit(self, limit: float) -> None:
+        """Raise ConfigError if no policy can keep the mean cost this low."""
 
     def exact_values(self) -> dict[str, dict[str, float]]:
         """Known evaluation results, as {policy or bound: {metric: value}}."""

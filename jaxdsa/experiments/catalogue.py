@@ -104,7 +104,7 @@ def _keys() -> Listing:
 
 
 def _env(name: str) -> Listing:
-    env = make_env(name)
+    env = ENVS[name]()  # unchecked, so that a task whose extra is missing can be listed
     note = f"{_summary(type(env))} A run takes {env.default_steps:,} steps by default."
     return _settings(name, "env", note, declarations(env), {"Default": values(env)})
 

@@ -17,7 +17,7 @@ from jaxdsa.experiments.api import set_up
 from jaxdsa.experiments.config import MAX_RUNS, MAX_SETTINGS, OPTIONS
 from jaxdsa.experiments.console import plain_console
 from jaxdsa.experiments.parsing import parse_overrides
-from jaxdsa.experiments.plan import Setting, cell, facts_for_reports, setting_id
+from jaxdsa.experiments.plan import Setting, cell, facts_for_reports, named_files, setting_id
 from jaxdsa.experiments.schedule import Run, by_shape
 from jaxdsa.experiments.user_modules import UserModules, modules_of
 from jaxdsa.experiments.variants import blaming, build_env, under
@@ -110,6 +110,8 @@ def _changed(
     env = build_env(cells["env"], record.env | under("env", chosen), modules)
     method = saved.saved_method(record, env.instance, modules)
     saved.require_same_code(record, old_env.sources | method.sources)
+    files = named_files(env, method)
+    saved.require_same_files(record, {key: code for key, code in files.items() if key not in chosen})
     episodes = parse(
         "eval_episodes", OPTIONS["eval_episodes"], chosen.get("eval_episodes", record.eval_episodes)
     )
@@ -124,9 +126,9 @@ def _changed(
     cells |= {name: cell(resolved.get(name)) for name in chosen}
     update = {"cells": cells, "env": env.values, "sources": env.sources | method.sources, "layout": None}
     changed = SettingRecord.model_validate(
-        record.model_dump(exclude={"published"}) | update | facts_for_reports(job)
+        record.model_dump(exclude={"published"}) | update | {"files": files} | facts_for_reports(job)
     )
-    return Setting(setting_id(origin, env.values, env.sources, episodes), job, changed)
+    return Setting(setting_id(origin, env.values, env.sources | files, episodes), job, changed)
 
 
 def _check_shapes(trained: Job, changed: Job, chosen: dict[str, Any]) -> None:

@@ -61,6 +61,7 @@ def survey(plan: Plan, directory: Path, known_layouts: Layouts | None = None) ->
 
 
 def preview(plan: Plan, directory: Path, console: Console) -> None:
+    folder.keep_ids(plan, directory)
     found = survey(plan, directory)
     groups = schedule(plan, found.finished, found.layouts)
     console.print(describe_plan(plan, groups, directory, with_memory=True), soft_wrap=True)
@@ -76,6 +77,7 @@ class Execution:
     def run(self) -> Results:
         if len(set(map(str, hosts.on_each(lambda: [self.plan.digest, jax.local_device_count()])))) > 1:
             raise ConfigError("The hosts differ. Give each the same command, modules and number of devices.")
+        folder.keep_ids(self.plan, self.directory)
         with contextlib.ExitStack() as held, deferred_signals() as self.stop:
             finished, layouts = hosts.on_first(lambda: self._open(held))
             groups = schedule(self.plan, set(finished), layouts)

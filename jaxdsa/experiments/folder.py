@@ -12,8 +12,9 @@ import jax
 
 import jaxdsa
 from jaxdsa.errors import ConfigError
-from jaxdsa.experiments.plan import identity
+from jaxdsa.experiments.plan import Plan, identity
 from jaxdsa.experiments.resolved import yaml_bytes
+from jaxdsa.settings import declarations
 from jaxdsa.store import write_atomic
 from jaxdsa.store.meta import Meta, SettingRecord, read_meta
 
@@ -25,6 +26,31 @@ def new_meta(**plan: Any) -> Meta:
     versions = {"jaxdsa": jaxdsa.__version__, "python": platform.python_version()}
     versions |= {package: importlib.metadata.version(package) for package in _PACKAGES}
     return Meta(versions=versions, devices=[device.device_kind for device in jax.devices()], **plan)
+
+
+def keep_ids(plan: Plan, directory: Path) -> None:
+    """Give settings their ids in `directory`, which may predate a key at its default."""
+    if not (directory / "meta.json").is_file():
+        return
+    planned = {setting.id for setting in plan.settings}
+    old = {key: record for key, record in read_meta(directory).settings.items() if key not in planned}
+    known = {key: identity(record) for key, record in old.items()}
+    for setting in plan.settings if old else ():
+        owners = {"env": setting.job.env, "method": setting.job.method}
+        defaults = {
+            f"{kind}.{n}": d.default for kind, o in owners.items() for n, d in declarations(o).items()
+        }
+        now, labels = identity(setting.record), _labels(setting.record)
+        changed = {key for key in now if key not in defaults or now[key] != defaults[key]}
+        same = [key for key, then in known.items() if changed <= then.keys() and then.items() <= now.items()]
+        if same:
+            setting.id = max(same, key=lambda key: _labels(old[key]) == labels)
+            del known[setting.id]
+
+
+def _labels(record: SettingRecord) -> tuple:
+    cells = record.cells
+    return cells.env_label, cells.method_label, cells.preset, getattr(cells, "variant", None)
 
 
 def continued_meta(directory: Path, planned: Meta) -> Meta | None:

@@ -14,7 +14,7 @@ from jaxdsa.experiments.config import TOP_LEVEL, Config, Key
 from jaxdsa.experiments.published import match_published
 from jaxdsa.experiments.resolved import resolved_config
 from jaxdsa.experiments.user_modules import UserModules
-from jaxdsa.experiments.variants import Variant, blaming, env_variants, method_variants, under
+from jaxdsa.experiments.variants import Built, Variant, blaming, env_variants, method_variants, under
 from jaxdsa.methods import preset_used
 from jaxdsa.store.meta import Cells, SettingRecord
 from jaxdsa.training import population
@@ -64,6 +64,7 @@ def identity(record: SettingRecord) -> dict[str, Any]:
         "env": record.cells.env,
         "method": record.cells.method,
         **{f"{group}.{name}": value for group, values in groups.items() for name, value in values.items()},
+        **{key: f"a file with the hash {code}" for key, code in record.files.items()},
         "steps": record.cells.steps,
         "eval_episodes": record.eval_episodes,
         **{f"the code of {module}": code for module, code in record.sources.items()},
@@ -108,7 +109,7 @@ def make_plan(config: Config, modules: UserModules) -> Plan:
         swept=swept,
         config=resolved_config(config, pairs, published),
         checkpoint_seconds=config.checkpoint_seconds,
-        module_folder=modules.folders[0] if modules.hashes else None,
+        module_folder=modules.folders[0] if modules.hashes or modules.files else None,
     )
 
 
@@ -142,8 +143,14 @@ def _job_and_record(env: Variant, method: Variant, swept: list[str]) -> tuple[Jo
         method=method.built.values,
         pbt=under("pbt", resolved) or None,
         sources=env.built.sources | method.built.sources,
+        files=named_files(env.built, method.built),
         **facts_for_reports(job),
     )
+
+
+def named_files(env: Built, method: Built) -> dict[str, str]:
+    parts = {"env": env, "method": method}
+    return {f"{kind}.{name}": code for kind, built in parts.items() for name, code in built.files.items()}
 
 
 def cell(value: Any) -> Any:
@@ -151,11 +158,12 @@ def cell(value: Any) -> Any:
 
 
 def facts_for_reports(job: Job) -> dict[str, Any]:
+    limited = [job.env.cost_metric] if job.env.cost_metric and "cost" in job.method.reads else []
     return {
         "eval_episodes": job.eval_episodes,
         "exact": job.env.exact_values(),
         "main_metric": job.env.main_metric,
-        "table_metrics": job.env.table_metrics,
+        "table_metrics": list(dict.fromkeys([*job.env.table_metrics, *limited])),
         "units": job.env.units,
         "lower_is_better": job.env.lower_is_better,
         "evaluation_mode": job.method.evaluation_mode,

@@ -43,6 +43,12 @@ def require_same_code(record: SettingRecord, sources: dict[str, str]) -> None:
             raise ConfigError(f"The code of {module} has changed since training. Restore it, or train again.")
 
 
+def require_same_files(record: SettingRecord, files: dict[str, str]) -> None:
+    for key, code in files.items():
+        if record.files.get(key) != code:
+            raise ConfigError(f"The file that {key} names has changed since training. Restore it.")
+
+
 def as_trained(job: Job, scores: dict[Any, Any]) -> Job:
     """The job with the values that population-based training chose for one run, if any."""
     names = [name for name in declarations(job.method) if pd.notna(scores.get(f"winner_{name}"))]

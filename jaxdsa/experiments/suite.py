@@ -8,6 +8,7 @@ from rich.console import Console
 from jaxdsa.errors import ConfigError
 from jaxdsa.experiments import hosts
 from jaxdsa.experiments.execution import Execution, survey
+from jaxdsa.experiments.folder import keep_ids
 from jaxdsa.experiments.plan import Plan
 from jaxdsa.store import Results
 
@@ -28,6 +29,8 @@ class Suite:
         return [(plan, self.directory / name) for name, plan in self.plans.items()]
 
     def run(self, console: Console) -> Results:
+        for plan, directory in self.members:
+            keep_ids(plan, directory)
         hosts.on_first(self._check)
         folders, parts = [directory for _, directory in self.members], []
         for number, (plan, directory) in enumerate(self.members, start=1):

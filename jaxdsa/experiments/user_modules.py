@@ -12,6 +12,7 @@ from collections.abc import Collection, Iterable, Iterator
 from pathlib import Path
 
 from jaxdsa.errors import ConfigError
+from jaxdsa.settings import DataFile
 from jaxdsa.store.meta import Meta
 
 # The hash of each module's code when it was imported, so that an edit is noticed in a notebook too.
@@ -25,6 +26,13 @@ class UserModules:
     folders: list[Path]
     allowed: Collection[str] | None = None
     hashes: dict[str, str] = dataclasses.field(default_factory=dict)
+    files: dict[str, DataFile] = dataclasses.field(default_factory=dict)
+
+    def open(self, kind: type[DataFile], name: str) -> DataFile:
+        """A file that a setting names is sought where modules are, and read once."""
+        if name not in self.files:
+            self.files[name] = kind.open(name, self.folders)
+        return self.files[name]
 
     def load(self, reference: str) -> dict[str, str]:
         """Import the module of `module:Class` as it is on disk now, and return {module: hash of its code}."""

@@ -12,7 +12,17 @@ from jaxdsa.experiments.config import OPTIONS, Config, Entry, Keys, check_label
 from jaxdsa.experiments.user_modules import UserModules
 from jaxdsa.methods import METHODS, Method, make_method, preset_used
 from jaxdsa.methods.protocol import Recipe
-from jaxdsa.settings import Declaration, declarations, find_class, parse, values
+from jaxdsa.settings import (
+    DataFile,
+    Declaration,
+    declarations,
+    default_instance,
+    file_type,
+    find_class,
+    parse,
+    read,
+    values,
+)
 from jaxdsa.training import population
 from jaxdsa.training.population import Population, make_population
 
@@ -25,6 +35,12 @@ class Built:
     values: dict[str, Any]
     sources: dict[str, str]
     pbt: Population | None = None
+
+    @property
+    def files(self) -> dict[str, str]:
+        """The hash of each file that a setting names."""
+        found = {name: read(self.instance, name) for name in declarations(self.instance)}
+        return {name: value.digest for name, value in found.items() if isinstance(value, DataFile)}
 
 
 @dataclasses.dataclass
@@ -69,17 +85,27 @@ def _applicable(
                 sources.update(modules.load(value))
                 named[name] = value
 
-    own = declarations(cls())
+    own = declarations(default_instance(cls))
     chosen = base | _among(own, given)
     import_parts(own)
     parts = {
-        name: find_class(name, parse(name, declaration, chosen[name]), declaration.parts, object)()
+        name: default_instance(
+            find_class(name, parse(name, declaration, chosen[name]), declaration.parts, object)
+        )
         for name, declaration in own.items()
         if declaration.parts and name in chosen
     }
     declared = declarations(cls(**parts))
     import_parts(declared)
-    return _among(declared, given), named
+    settings = _among(declared, given)
+    for name, value in settings.items():
+        if (
+            (kind := file_type(declared[name]))
+            and isinstance(value, str)
+            and value.lower() not in ("none", "null")
+        ):
+            settings[name] = modules.open(kind, value)
+    return settings, named
 
 
 def _among(names: Iterable[str], given: dict[str, Any]) -> dict[str, Any]:

@@ -94,6 +94,11 @@ class Worker:
         job = block.runs[0].setting.job
         stride = len(block.runs) * job.steps_taken // job.n_updates
         saved = checkpoints.load_state(self.directory, block.id)
+        if saved and not engine.fits(
+            saved[1]
+        ):  # another version's, so these runs start again from their seeds
+            checkpoints.drop_state(self.directory, block.id)
+            saved = None
         with self._timing("run_seconds"):
             jobs, seeds = [run.setting.job for run in block.runs], [run.seed for run in block.runs]
             done, state = (saved[0], engine.from_host(saved[1])) if saved else (0, engine.start(jobs, seeds))

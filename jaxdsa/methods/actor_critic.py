@@ -9,6 +9,7 @@ from jax import Array
 from jaxdsa.envs import Env
 from jaxdsa.errors import ConfigError
 from jaxdsa.methods import losses
+from jaxdsa.methods.lagrange import Multiplier
 from jaxdsa.methods.learner import Learner, blank_view, during, in_turn_if_large
 from jaxdsa.methods.losses import masked_mean
 from jaxdsa.methods.protocol import Clock, Decision, Trajectory, View
@@ -47,6 +48,7 @@ class ActorCriticState(NamedTuple):
     optimizers: Pair
     critic_hidden: Array | None  # only training runs the critic, so its memory lives here
     scale: ReturnScale
+    multiplier: Multiplier | None = None
 
 
 class Lesson(NamedTuple):
@@ -77,6 +79,17 @@ class ActorCritic(Learner):
     clip_values: bool = setting(True, "Apply `clip` to the critic's change too.")
     normalize_values: bool = setting(True, "The critic predicts standardised returns.")
     normalize_advantages: bool = setting(True, "Standardise the advantages of each rollout.")
+    cost_limit: float | None = setting(
+        None, "Hold the mean cost, which on dsa is pu_collision, at or below this.", above=0, static=False
+    )
+
+    @property
+    def reads(self) -> tuple[str, ...]:
+        return () if self.cost_limit is None else ("cost",)
+
+    def check_task(self, env: Env) -> None:
+        if self.cost_limit is not None:
+            env.check_cost_limit(self.cost_limit)
 
     @property
     def evaluation_mode(self) -> str:
@@ -117,6 +130,7 @@ class ActorCritic(Learner):
             Pair(self.direction.init(actor), self.direction.init(critic)),
             self.blank_hidden(env, self.n_envs) if self.critic.body == "own" else None,
             ReturnScale(jnp.float32(0), jnp.float32(1), jnp.float32(0)),
+            None if self.cost_limit is None else Multiplier.initial(),
         )
 
     def params(self, learner: ActorCriticState) -> Any:
@@ -220,6 +234,11 @@ class ActorCritic(Learner):
     def update(
         self, key: Array, env: Env, learner: ActorCriticState, trajectory: Trajectory, clock: Clock
     ) -> ActorCriticState:
+        if learner.multiplier is not None and self.cost_limit is not None:
+            costs = trajectory.feedback["cost"]
+            multiplier = learner.multiplier.after(trajectory.reward, costs, self.cost_limit)
+            trajectory = trajectory._replace(reward=trajectory.reward - multiplier.price * costs)
+            learner = learner._replace(multiplier=multiplier)
         rows = trajectory.actions.size // self.minibatches
         return in_turn_if_large(type(self).learn, rows)(self, key, env, learner, trajectory, clock)
 

@@ -3,7 +3,7 @@
 from typing import Any
 
 from jaxdsa.methods.actor_critic import ActorCritic
-from jaxdsa.methods.presets import DSA
+from jaxdsa.methods.presets import presets_of
 from jaxdsa.methods.protocol import Method, Recipe
 from jaxdsa.methods.q_learning import QLearner
 from jaxdsa.methods.refil import Refil
@@ -44,4 +44,7 @@ _LEARNERS: dict[str, tuple[type[Method], str, dict[str, Any]]] = {
     ),
 }
 
-RECIPES = {name: Recipe(*parts, presets={"dsa": DSA[name]}) for name, parts in _LEARNERS.items()}
+RECIPES = {
+    name: Recipe(cls, summary, settings, presets_of(name, issubclass(cls, QLearner)))
+    for name, (cls, summary, settings) in _LEARNERS.items()
+}

@@ -52,6 +52,7 @@ class Trajectory(NamedTuple):
     next_record: Any  # and of the true successor, before any reset
     last_successors: View  # [S, E]: true successors of the last S steps; an earlier step's is the next view
     first_memory: Any  # [E]: the memory before the first step
+    feedback: Any = None  # the extras that the method reads, as each step returned them
 
 
 class Policy(NamedTuple):

@@ -42,6 +42,7 @@ class SettingRecord(pydantic.BaseModel):
     pbt: dict[str, Any] | None = None
     eval_episodes: int
     sources: dict[str, str] = {}
+    files: dict[str, str] = {}  # the hash of the file that a key such as env.trace names
     layout: dict[str, int] | None = None
     exact: dict[str, dict[str, float]]
     main_metric: str

@@ -26,7 +26,7 @@ class Source:
         text, self._is_last = next(self._texts)
         if "\0" in text[:64] or text.startswith("PK\3\4"):
             raise ConfigError("This is not UTF-8 text. Unpack it, or save it from the spreadsheet as CSV.")
-        self._separator = _find_separator(text)
+        self.separator = _find_separator(text)
         self._next_line = 1
         self._first = self._parse(text)
         self.head = self._first[:HEAD_ROWS]
@@ -57,7 +57,7 @@ class Source:
             self.notes.append(f"Empty rows skipped between readings: {n_empty:,}.")
 
     def _parse(self, text: str) -> Rows:
-        rows = parse_rows(text, self._separator, self._next_line)
+        rows = parse_rows(text, self.separator, self._next_line)
         self._next_line += text.count("\n")
         self._ends_in_cell = bool(len(rows)) and rows.lines[-1] == self._next_line and text[-1] != '"'
         return rows

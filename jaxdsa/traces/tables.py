@@ -33,6 +33,10 @@ def read_table(source: Source, request: Request) -> Recording:
     is_binary = _is_binary(head.values[head.grid(columns)], request)
     if not is_binary and request.channels is None:
         _check_one_quantity(head.values[head.grid(columns)], names)
+        if source.separator == "," and layout.width == 2:
+            _check_two_levels(
+                head.values[head.grid(columns)], has_header=layout.first_row > 0 and not names[-1].isdigit()
+            )
 
     histogram = None if is_binary else Histogram()
     blocks, n_slots = [], 0
@@ -85,6 +89,14 @@ def _check_one_quantity(head: np.ndarray, names: tuple[str, ...]) -> None:
             f"Column {names[(lowest < _CLEARLY_DBM).argmax()]!r} holds levels in dBm, but "
             f"{names[(lowest >= 0).argmax()]!r} does not seem to. Name the channels with --channels. "
             "A table has one column for each channel, and semicolons if its numbers have decimal commas."
+        )
+
+
+def _check_two_levels(head: np.ndarray, has_header: bool) -> None:
+    if not has_header and (head >= 0).all() and (head % 1 == 0).all() and (head[:, -1] < 1_000).all():
+        raise ConfigError(
+            "A line such as 12,5 may be two levels, or one with a decimal comma. "
+            "For two, add --channels 0,1. For one, replace the commas by points."
         )
 
 

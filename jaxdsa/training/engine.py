@@ -29,7 +29,7 @@ class Engine:
         self.layout, self.spread = layout, Spread(layout.devices)
         blank = job.blank_state()
         stored = jax.eval_shape(_without_keys, blank)
-        self.structure = jax.tree.structure(stored)
+        self.structure, self._blank_leaves = jax.tree.structure(stored), jax.tree.leaves(stored)
 
         def start(inputs: Any) -> Any:
             return _without_keys(job.init(*inputs))
@@ -87,6 +87,10 @@ class Engine:
 
     def to_host(self, state: Parts) -> list[np.ndarray]:
         return jax.tree.leaves(self.spread.get(state))
+
+    def fits(self, arrays: list[np.ndarray]) -> bool:
+        wanted = [(leaf.shape, leaf.dtype) for leaf in self._blank_leaves]
+        return [(array.shape[1:], array.dtype) for array in arrays] == wanted
 
     def from_host(self, arrays: list[np.ndarray]) -> Parts:
         return self.spread.put(jax.tree.unflatten(self.structure, arrays))

@@ -25,10 +25,14 @@ class Outcome(NamedTuple):
     terminated: Array
     done: Array
     metrics: dict[str, Array]  # the task's, and `return`
+    weights: dict[str, Array]
 
 
 def _visible(method: Method, ts: TimeStep) -> TimeStep:
-    return ts.replace(extras={name: ts.extras[name] for name in method.reads})
+    """Every agent knows whether its action was carried out, so no method has to ask for `active`."""
+    return ts.replace(
+        extras={name: value for name, value in ts.extras.items() if name in (*method.reads, "active")}
+    )
 
 
 def _lane(env: Env, state: Any, ts: TimeStep, last_action: Array, age: Array, earned: Array) -> Lane:
@@ -59,7 +63,7 @@ def play(
     ts = _visible(method, ts)
     lane = _lane(env, state, ts, actions, lane.view.age + 1, earned)
     metrics = {name: jnp.float32(value) for name, value in {**ts.metrics, "return": lane.earned}.items()}
-    outcome = Outcome(ts.reward, ts.terminated, ts.terminated | ts.truncated, metrics)
+    outcome = Outcome(ts.reward, ts.terminated, ts.terminated | ts.truncated, metrics, ts.weights)
     return Decision(method.observe(env, decision.memory, actions, ts), actions, decision.notes), lane, outcome
 
 
@@ -125,6 +129,7 @@ def collect(
         next_record=after.record,
         last_successors=jax.tree.map(lambda leaf: leaf[None], lanes.view) if aligned else after.view,
         first_memory=memory,
+        feedback=after.view.extras,
     )
     if aligned:
         lanes = restart(lanes, outcome.done[-1], times[-1] + 1)

@@ -21,7 +21,7 @@ class Tally(NamedTuple):
 
     def means(self, names: Iterable[str]) -> dict[str, Array]:
         """NaN where nothing was counted, as for a per-episode metric while no episode has ended."""
-        means = jnp.where(self.counts > 0, self.sums / jnp.maximum(self.counts, 1), jnp.nan)
+        means = jnp.where(self.counts > 0, self.sums / jnp.where(self.counts > 0, self.counts, 1), jnp.nan)
         return {name: means[..., index] for index, name in enumerate(sorted(names))}
 
 
@@ -30,7 +30,7 @@ def metric_names(env: Env) -> tuple[str, ...]:
 
 
 def empty_tally(*shape: int) -> Tally:
-    return Tally(jnp.zeros(shape, jnp.float32), jnp.zeros(shape, jnp.int32))
+    return Tally(jnp.zeros(shape, jnp.float32), jnp.zeros(shape, jnp.float32))
 
 
 def tally(env: Env, outcome: Outcome, include: Array | bool = True) -> Tally:
@@ -40,4 +40,6 @@ def tally(env: Env, outcome: Outcome, include: Array | bool = True) -> Tally:
     counted = (per_slot | outcome.done[..., None]) & jnp.asarray(include)[..., None]
     values = jnp.stack([outcome.metrics[name] for name in names], axis=-1)
     steps = tuple(range(values.ndim - 1))
-    return Tally(jnp.where(counted, values, 0).sum(steps), counted.sum(steps, dtype=jnp.int32))
+    one = jnp.ones(values.shape[:-1], jnp.float32)
+    weights = counted * jnp.stack([jnp.float32(outcome.weights.get(name, one)) for name in names], axis=-1)
+    return Tally(jnp.where(counted, values * weights, 0).sum(steps), weights.sum(steps))

@@ -188,3 +188,11 @@ def test_limits_hold_while_reading(read, monkeypatch):
         read(lines(LEVELS) + "x,x,x\n")
     with pytest.raises(ConfigError, match="longer than 100"):
         read("-90," * 100)
+
+
+@pytest.mark.parametrize("top", ["", "Level\n"])
+def test_positive_levels_with_decimal_commas_are_not_taken_for_two_channels(read, top):
+    with pytest.raises(ConfigError, match="two levels, or one with a decimal comma"):
+        read(top + "12,5\n40,25\n" * 5)
+    assert read("12,5\n40,25\n" * 5, channels="0,1").busy.shape == (10, 2)
+    assert read("a,b\n" + "12,5\n40,25\n" * 5).busy.shape == (10, 2)

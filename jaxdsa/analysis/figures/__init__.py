@@ -7,6 +7,7 @@ import matplotlib.style
 from jaxdsa.analysis.curves import Curves
 from jaxdsa.analysis.figures.canvas import STYLE, Picture
 from jaxdsa.analysis.figures.channels import channel_picture
+from jaxdsa.analysis.figures.episode import episode_picture
 from jaxdsa.analysis.figures.learning import learning_curves
 from jaxdsa.analysis.figures.seeds import seed_dots, variant_dots
 from jaxdsa.analysis.figures.sweeps import sweep_pictures
@@ -29,5 +30,6 @@ def draw_all(study: Study, results: Results, curves: Curves) -> list[Picture]:
             seed_dots(study, leading_view(study, MAX_METHODS)),
             *sweep_pictures(study),
             channel_picture(view, results.episodes),
+            episode_picture(view, results.episodes),
         ]
     return [picture for picture in pictures if picture is not None]

@@ -48,6 +48,7 @@ class Picture:
     caption: list[str]
     pdf: bytes
     png: bytes
+    gif: bytes | None = None  # the page shows this in place of the still
 
 
 def save(figure: Figure, name: str, title: str, caption: list[str]) -> Picture:

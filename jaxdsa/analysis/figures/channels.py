@@ -72,6 +72,8 @@ def channel_picture(view: View, episodes: Mapping[str, Mapping[str, np.ndarray]]
 def _draw_episode(ax: Axes, episode: Mapping[str, np.ndarray], n_slots: int, cell: float) -> None:
     """`cell` is about a cell's side, in points."""
     actions, busy = episode["actions"][-n_slots:], episode["busy"][-n_slots:].astype(bool)
+    if "active" in episode:
+        actions = np.where(episode["active"][-n_slots:], actions, -1)
     slots = np.arange(len(episode["busy"]))[-n_slots:]
     n_channels = busy.shape[1]
     count, user = occupancy(actions, n_channels)

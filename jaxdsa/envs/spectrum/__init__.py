@@ -1,5 +1,10 @@
-"""Dynamic spectrum access."""
+"""Dynamic spectrum access, and the parts that it is composed of."""
 
-from jaxdsa.envs.spectrum.task import SpectrumAccess
+from jaxdsa.envs.spectrum.occupancy import Occupancy
+from jaxdsa.envs.spectrum.propagation import Propagation
+from jaxdsa.envs.spectrum.rewards import Reward
+from jaxdsa.envs.spectrum.sensing import Sensing
+from jaxdsa.envs.spectrum.task import FAMILIES, SpectrumAccess
+from jaxdsa.envs.spectrum.traffic import Traffic
 
-__all__ = ["SpectrumAccess"]
+__all__ = ["FAMILIES", "Occupancy", "Propagation", "Reward", "Sensing", "SpectrumAccess", "Traffic"]

@@ -1,27 +1,61 @@
-"""The metrics of one slot of spectrum access."""
+"""The outcome and the metrics of one slot of spectrum access."""
+
+from typing import Any, NamedTuple
 
 import jax.numpy as jnp
 from jax import Array
 
+# Each metric's value, and its weight in a mean over slots if slots do not count alike.
+Measures = dict[str, tuple[Array, Array | None]]
+_FEATHER = 1e-20
 
-def jain(amounts: Array) -> Array:
-    """Jain's fairness index, from 1/N to 1, or 0 when nobody has anything."""
+
+class Outcome(NamedTuple):
+    """What a slot brought each user, as arrays [N]."""
+
+    rate: Array  # bit/s/Hz
+    ack: Array
+    sent: Array
+    collided: Array  # lost to another user, even under a PU
+    hit_pu: Array
+    switched: Array  # always False without a switching cost
+    present: Array
+    totals: Array  # the rates of this episode, this slot's included
+    slots: Array  # the slots of this episode in which the user was present, likewise
+
+
+def jain(amounts: Array, count: Any = None) -> Array:
+    """Jain's fairness index among `count` users, the rest having 0. From 1/N to 1, or 0 if nobody has any."""
     squares = jnp.sum(amounts**2)
-    return jnp.sum(amounts) ** 2 / (amounts.size * jnp.where(squares > 0, squares, 1.0))
+    count = amounts.size if count is None else jnp.maximum(count, 1)
+    return jnp.sum(amounts) ** 2 / (count * jnp.where(squares > 0, squares, 1.0))
 
 
-def slot_metrics(
-    rate: Array, ack: Array, collided: Array, hit_pu: Array, busy: Array, totals: Array
-) -> dict[str, Array]:
-    """All arguments are per user, except `busy`. `totals` are the episode's rates so far."""
-    su_collision = jnp.mean(collided & ~hit_pu, dtype=jnp.float32)
-    pu_collision = jnp.mean(hit_pu, dtype=jnp.float32)
+def ratio(amount: Any, count: Any, otherwise: int | None = 0) -> tuple[Array, Array]:
+    """A metric whose mean is Σ amount / Σ count. If nothing is ever counted it is 0, or else unmeasured."""
+    amount, count = jnp.float32(amount), jnp.float32(count)
+    weight = count if otherwise is None else jnp.maximum(count, _FEATHER)
+    return amount / jnp.where(amount > 0, weight, 1), weight
+
+
+def slot_metrics(slot: Outcome, busy: Array, used: Array, all_present: bool) -> Measures:
+    """`busy` and `used` flag the channels with a PU and those with a user's signal."""
+    users = None if all_present else slot.present.sum()
+
+    def per_user(amounts: Array) -> tuple[Array, Array | None]:
+        return (jnp.mean(amounts, dtype=jnp.float32), None) if all_present else ratio(amounts.sum(), users)
+
+    su_collision, pu_collision = per_user(slot.collided & ~slot.hit_pu), per_user(slot.hit_pu)
+    came, means = slot.slots > 0, slot.totals / jnp.maximum(slot.slots, 1)
     return {
-        "throughput": jnp.mean(rate),
-        "collision": su_collision + pu_collision,
+        "throughput": per_user(slot.rate),
+        "ack_rate": per_user(slot.ack),
+        "collision": (su_collision[0] + pu_collision[0], pu_collision[1]),
         "su_collision": su_collision,
         "pu_collision": pu_collision,
-        "utilization": jnp.sum(ack, dtype=jnp.float32) / jnp.maximum(jnp.sum(~busy), 1),
-        "jain": jain(rate),
-        "jain_long_run": jain(totals),
+        "pu_hit": ratio(jnp.sum(busy & used), jnp.sum(busy)),
+        "utilization": (jnp.sum(slot.ack, dtype=jnp.float32) / jnp.maximum(jnp.sum(~busy), 1), None),
+        "jain": (jain(slot.rate, users), None),
+        "jain_long_run": (jain(slot.totals) if all_present else jain(means, came.sum()), None),
+        "worst_user": (jnp.min(jnp.where(came, means, means.max())), None),
     }

@@ -1,52 +1,39 @@
 """The spectrum access task: N secondary users share K channels with primary users (PUs)."""
 
-from typing import Any, ClassVar, NamedTuple, Self
+from collections.abc import Mapping
+from typing import Any, ClassVar, Self
 
 import jax
 import jax.numpy as jnp
+import numpy as np
 from jax import Array
 
 from jaxdsa.envs.protocol import Entities, Env, Scene, TimeStep
-from jaxdsa.envs.spectrum import exact
-from jaxdsa.envs.spectrum.metrics import slot_metrics
+from jaxdsa.envs.spectrum import bounds, dynamics, view
+from jaxdsa.envs.spectrum.dynamics import Drawn, State
+from jaxdsa.envs.spectrum.metrics import Measures
+from jaxdsa.envs.spectrum.occupancy import OCCUPANCIES, FixedPattern, Markov, Occupancy, Replayed
+from jaxdsa.envs.spectrum.part import OneOrEach, array, require_length
+from jaxdsa.envs.spectrum.propagation import PROPAGATIONS, Propagation, Rayleigh
+from jaxdsa.envs.spectrum.recording import Recording
+from jaxdsa.envs.spectrum.rewards import REWARDS, Ack, Rate, Reward
+from jaxdsa.envs.spectrum.sensing import SENSINGS, Detector, Sensing
+from jaxdsa.envs.spectrum.traffic import TRAFFICS, Queues, Traffic
+from jaxdsa.envs.spectrum.view import Record
 from jaxdsa.errors import ConfigError
-from jaxdsa.keys import unrolled
-from jaxdsa.settings import setting
+from jaxdsa.settings import part, setting
 
-
-class Chance(NamedTuple):
-    """The random numbers of one slot, which no action and no setting affects."""
-
-    occupancy: Array  # [K], uniform
-    fading: Array  # [K], exponential with mean 1
-
-
-class Slot(NamedTuple):
-    """What the users just did, and the channels of the slot about to be played."""
-
-    choice: Array  # [N]: 1 + the action, or 0 before the episode's first slot
-    signal: Array  # [N]: the level of the channel used, or 0 without an ACK
-    busy: Array  # bool [K]
-    level: Array  # [K]: log(1 + SNR) / log(1 + mean SNR), which is of order 1
-
-
-class State(NamedTuple):
-    choices: Array  # [history, N], oldest first
-    signals: Array  # [history, N]
-    busy: Array
-    level: Array
-    totals: Array  # [N]: each user's rates summed over the episode
-    time: Array
+FAMILIES = {"dsa": 24_000, "dsa_lasting": 120_000, "dsa_turns": 240_000}  # with their default steps
 
 
 class SpectrumAccess(Env):
     """Users pick channels; one who is alone on a channel without a PU earns log2(1 + SNR)."""
 
     n_agents: int = setting(10, "Secondary users, N.", low=1, high=10_000)
-    n_channels: int = setting(8, "Channels, K.", low=1, high=4_096)
-    p_on: float = setting(0.3, "Chance that a free channel's PU arrives in a slot.", low=0, high=1)
-    p_off: float = setting(0.5, "Chance that a busy channel's PU leaves in a slot.", low=0, high=1)
-    mean_gain: float = setting(10.0, "Mean power gain of the Rayleigh fading.", low=1e-15, high=1e15)
+    n_channels: int = setting(8, "Channels, K. A trace brings its own number.", low=1, high=4_096)
+    p_on: OneOrEach = setting(0.3, "Chance that a free channel's PU arrives; one, or K.", low=0, high=1)
+    p_off: OneOrEach = setting(0.5, "Chance that a busy channel's PU leaves; one, or K.", low=0, high=1)
+    mean_gain: OneOrEach = setting(10.0, "Mean power gain; one, or K.", low=1e-15, high=1e15)
     noise: float = setting(0.1, "Noise power; the SNR is gain / noise.", low=1e-15, high=1e15)
     history: int = setting(5, "Slots of (action, ACK, SNR) in an observation.", low=1, high=1_000)
     episode_length: int = setting(120, "Slots in an episode.", low=1, high=1_000_000)
@@ -56,19 +43,46 @@ class SpectrumAccess(Env):
     shift_step: int | None = setting(
         None, "Training step from which the PU statistics change.", low=0, high=10**9, static=False
     )
-    shift_p_on: float | None = setting(None, "p_on from shift_step on.", low=0, high=1, static=False)
-    shift_p_off: float | None = setting(None, "p_off from shift_step on.", low=0, high=1, static=False)
+    shift_p_on: OneOrEach | None = setting(None, "p_on from shift_step on.", low=0, high=1, static=False)
+    shift_p_off: OneOrEach | None = setting(None, "p_off from shift_step on.", low=0, high=1, static=False)
+    trace: Recording | None = setting(None, "A file from `jaxdsa trace`, replayed as the PUs.")
+    held_out: float = setting(
+        0.25,
+        "The trace's last share, kept for evaluation; 0 uses all for both.",
+        low=0,
+        high=0.9,
+        static=True,
+    )
+    switch_cost: float | None = setting(
+        None, "Share of a slot lost by changing channel.", low=0, high=1, static=False
+    )
+    slot_counter: int | None = setting(
+        None, "Show all users the slot number modulo this.", low=2, high=10_000
+    )
+    occupancy: Occupancy = part("markov", "When PUs are present, or module:Class.", OCCUPANCIES)
+    propagation: Propagation = part("rayleigh", "The gains, or module:Class.", PROPAGATIONS)
+    sensing: Sensing = part("detector", "How PUs are sensed, or module:Class.", SENSINGS)
+    traffic: Traffic = part("queues", "Who has data to send, or module:Class.", TRAFFICS)
+    reward: Reward = part("rate", "What users are paid, or module:Class.", REWARDS)
 
-    family: ClassVar[str] = "dsa"
-    default_steps: ClassVar[int] = 24_000
     main_metric: ClassVar[str] = "throughput"
-    table_metrics: ClassVar[tuple[str, ...]] = ("throughput", "jain_long_run", "collision")
-    episode_metrics: ClassVar[tuple[str, ...]] = ("jain_long_run",)
-    lower_is_better: ClassVar[tuple[str, ...]] = ("collision", "su_collision", "pu_collision")
+    cost_metric: ClassVar[str | None] = "pu_collision"
+    episode_metrics: ClassVar[tuple[str, ...]] = ("jain_long_run", "worst_user")
+    lower_is_better: ClassVar[tuple[str, ...]] = (
+        *("collision", "su_collision", "pu_collision", "pu_hit"),
+        *("delay", "queue", "dropped", "switches"),
+    )
     units: ClassVar[dict[str, str]] = {
         "throughput": "bit/s/Hz per user",
+        "worst_user": "bit/s/Hz",
         "utilization": "share of free channels",
-        **dict.fromkeys(lower_is_better, "share of users"),
+        "pu_hit": "share of the PUs' busy slots",
+        "delay": "slots",
+        "queue": "packets per user",
+        "dropped": "share of arrivals",
+        **dict.fromkeys(
+            ("ack_rate", "collision", "su_collision", "pu_collision", "switches"), "share of users"
+        ),
     }
     terminates: ClassVar[bool] = False
 
@@ -76,117 +90,90 @@ class SpectrumAccess(Env):
     def n_actions(self) -> int:
         return self.n_channels + self.idle_action
 
+    @property
+    def family(self) -> str:  # type: ignore[override]
+        """`dsa` while an action can affect no later slot, so that its presets may ignore the future."""
+        if self.slot_counter:
+            return "dsa_turns"
+        known = (Markov, FixedPattern, Rayleigh, Detector, Queues, Rate, Ack)
+        plain = all(type(each) in known for each in self.parts) and self.traffic == Queues()
+        own_rules = type(self).step is not SpectrumAccess.step
+        return "dsa" if plain and self.switch_cost is None and not own_rules else "dsa_lasting"
+
+    @property
+    def default_steps(self) -> int:  # type: ignore[override]
+        return FAMILIES[self.family]
+
+    @property
+    def table_metrics(self) -> tuple[str, ...]:  # type: ignore[override]
+        queued = getattr(self.traffic, "arrival_rate", None) is not None and isinstance(self.traffic, Queues)
+        shown = {"ack_rate": self.trace, "delay": queued, "dropped": queued}
+        return "throughput", "jain_long_run", "collision", *(name for name in shown if shown[name])
+
+    @property
+    def parts(self) -> tuple:
+        return self.occupancy, self.propagation, self.sensing, self.traffic, self.reward
+
+    @property
+    def stretch(self) -> range:
+        assert self.trace is not None
+        return self.trace.stretch(self.held_out)
+
+    @property
+    def bits_per_level(self) -> Array:
+        return jnp.log1p(array(self.mean_gain).mean() / self.noise) / jnp.log(2.0)
+
+    @property
+    def pus(self) -> Occupancy:
+        return Replayed() if self.trace else self.occupancy
+
     def reset(self, key: Array) -> tuple[State, TimeStep]:
-        chance = _draw(key, self.n_channels)
-        shape = (self.history, self.n_agents)
-        state = State(
-            choices=jnp.zeros(shape, jnp.uint8 if self.n_actions < 255 else jnp.uint16),
-            signals=jnp.zeros(shape, jnp.float32),
-            busy=chance.occupancy < self.p_on / (self.p_on + self.p_off),
-            level=self._level(chance),
-            totals=jnp.zeros(self.n_agents, jnp.float32),
-            time=jnp.int32(0),
-        )
-        _, outcome = self._play(state, jnp.zeros(self.n_agents, jnp.int32))
-        return state, self._time_step(state, **jax.tree.map(jnp.zeros_like, outcome))
+        drawn = dynamics.draw(key, self.n_channels)
+        state = dynamics.begin(self, drawn)
+        _, results = dynamics.advance(self, drawn, state, jnp.zeros(self.n_agents, jnp.int32))
+        return state, self._time_step(state, *jax.tree.map(jnp.zeros_like, results))
 
-    def step(self, key: Array | Chance, state: State, actions: Array) -> tuple[State, TimeStep]:
-        chance = key if isinstance(key, Chance) else _draw(key, self.n_channels)
-        actions = jnp.asarray(actions)
-        signal, outcome = self._play(state, actions)
-        state = State(
-            choices=jnp.concatenate([state.choices[1:], (actions + 1).astype(state.choices.dtype)[None]]),
-            signals=jnp.concatenate([state.signals[1:], signal[None]]),
-            busy=chance.occupancy < jnp.where(state.busy, 1 - self.p_off, self.p_on),
-            level=self._level(chance),
-            totals=state.totals + outcome["extras"]["rate"],
-            time=state.time + 1,
-        )
-        return state, self._time_step(state, **outcome)
+    def step(self, key: Array | Drawn, state: State, actions: Array) -> tuple[State, TimeStep]:
+        drawn = key if isinstance(key, Drawn) else dynamics.draw(key, self.n_channels)
+        state, results = dynamics.advance(self, drawn, state, jnp.asarray(actions))
+        return state, self._time_step(state, *results)
 
-    def _level(self, chance: Chance) -> Array:
-        mean_snr = self.mean_gain / self.noise
-        return jnp.log1p(mean_snr * chance.fading) / jnp.log1p(mean_snr)
-
-    def _play(self, state: State, actions: Array) -> tuple[Array, dict[str, Any]]:
-        """Resolve one slot: each user's signal, and the rewards, metrics and extras."""
-        sending = (actions >= 0) & (actions < self.n_channels)
-        crowd = jnp.sum(actions == jnp.arange(self.n_channels)[:, None], axis=1, dtype=jnp.int32)
-
-        def mine(per_channel: Array) -> Array:
-            return per_channel.at[actions].get(mode="clip")
-
-        collided, hit_pu = sending & (mine(crowd) > 1), sending & mine(state.busy)
-        offered = jnp.where(sending & ~hit_pu, mine(state.level), 0.0)
-        signal = jnp.where(collided, 0.0, offered)
-        bits_per_level = jnp.log1p(self.mean_gain / self.noise) / jnp.log(2.0)
-        rate, ack = signal * bits_per_level, sending & ~collided & ~hit_pu
-        return signal, {
-            "reward": rate - self.pu_penalty * hit_pu,
-            "metrics": slot_metrics(rate, ack, collided, hit_pu, state.busy, state.totals + rate),
-            "extras": {"ack": ack, "rate": rate, "collided": collided, "offered": offered * bits_per_level},
-        }
-
-    def _time_step(self, state: State, reward: Array, metrics: dict, extras: dict) -> TimeStep:
+    def _time_step(self, state: State, reward: Array, measures: Measures, extras: dict) -> TimeStep:
         return TimeStep(
-            *self._scene(state.choices, state.signals, state.busy, state.level),
+            *view.scene(self, state.choices, state.signals, dynamics.coming(self, state)),
             reward=reward,
             terminated=jnp.bool_(False),
             truncated=state.time >= self.episode_length,
-            metrics=metrics,
-            extras={**extras, "busy": state.busy},
+            metrics={name: value for name, (value, _) in measures.items()},
+            extras={**extras, "busy": state.sensed},
+            weights={name: weight for name, (_, weight) in measures.items() if weight is not None},
         )
 
-    def _scene(self, choices: Array, signals: Array, busy: Array, level: Array) -> Scene:
-        """An observation is `history` times (one-hot action, ACK, signal), oldest first."""
-        n, a = self.n_agents, self.n_actions
-        choice, signal = choices.T[..., None], signals.T[..., None]
-        obs = jnp.concatenate([choice == jnp.arange(1, a + 1), signal > 0, signal], axis=-1).reshape(n, -1)
-        if self.pu_sensing:
-            obs = jnp.concatenate([obs, jnp.broadcast_to(busy, (n, self.n_channels))], axis=1)
-        joint_action = (choices[-1][:, None] == jnp.arange(1, a + 1)).ravel()
-        global_state = jnp.concatenate([busy, level, joint_action])
-        return Scene(obs, global_state, jnp.ones((n, a), bool), jnp.ones(n, bool))
-
-    def draw(self, key: Array) -> Chance:
-        return _draw(key, self.n_channels)
+    def draw(self, key: Array) -> Drawn:
+        return dynamics.draw(key, self.n_channels)
 
     @property
     def records_per_scene(self) -> int:
         return self.history
 
-    def record(self, state: State, ts: TimeStep) -> Slot:
-        return Slot(state.choices[-1], state.signals[-1], state.busy, state.level)
+    def record(self, state: State, ts: TimeStep) -> Record:
+        return Record(state.choices[-1], state.signals[-1], dynamics.coming(self, state))
 
-    def recall(self, records: Slot) -> Scene:
-        return self._scene(records.choice, records.signal, records.busy[-1], records.level[-1])
+    def recall(self, records: Record) -> Scene:
+        choices, signals, coming = records
+        if coming.present is not None:
+            kept = view.since_joining(coming.present)
+            choices, signals = choices * kept, signals * kept
+        return view.scene(self, choices, signals, jax.tree.map(lambda leaf: leaf[-1], coming))
 
     def snapshot(self, state: State) -> dict[str, Array]:
-        return {"busy": state.busy}
+        active = dynamics.active_users(self, state.traffic)
+        return {"busy": state.busy} | ({} if active is None else {"active": active})
 
     def entities(self, scene: Scene) -> Entities:
-        """Users, then channels. A user sees itself, and each channel as its own history shows it."""
-        n, k, a = self.n_agents, self.n_channels, self.n_actions
-        busy, level, joint_action = jnp.split(scene.global_state[: 2 * k + n * a], [k, 2 * k])
-        users = jnp.pad(joint_action.reshape(n, a), ((0, 0), (0, 3)))
-        channels = jnp.column_stack([jnp.eye(k, a), jnp.ones(k), busy, level])
+        return view.entities(self, scene)
 
-        width = self.history * (a + 2)
-        past = scene.obs[:, :width].reshape(n, self.history, a + 2)
-        used, feedback = past[..., :k], past[..., a:]
-        sensed = scene.obs[:, width : width + k] if self.pu_sensing else jnp.zeros((n, k))
-        tried = jnp.stack([used.mean(1), used[:, -1], sensed], axis=-1)
-        earned = (used[..., None] * feedback[:, :, None]).mean(1)
-        per_channel = jnp.concatenate([jnp.broadcast_to(jnp.eye(k), (n, k, k)), tried, earned], axis=-1)
-        itself = jnp.pad(feedback.mean(1), ((0, 0), (k + 3, 0)))
-        return Entities(
-            table=jnp.concatenate([users, channels]),
-            present=jnp.ones(n + k, bool),
-            seen=jnp.concatenate([itself[:, None], per_channel], axis=1),
-            seen_index=jnp.column_stack([jnp.arange(n), jnp.broadcast_to(n + jnp.arange(k), (n, k))]),
-        )
-
-    def _final_chain(self) -> tuple[float, float]:
+    def final_chain(self) -> tuple[OneOrEach, OneOrEach]:
         """p_on and p_off after the shift, if there is one."""
         return (
             self.p_on if self.shift_p_on is None else self.shift_p_on,
@@ -196,13 +183,48 @@ class SpectrumAccess(Env):
     def at_step(self, step: Array) -> Self:
         if self.shift_step is None:
             return self
-        (p_on, p_off), shifted = self._final_chain(), step >= self.shift_step
+        (p_on, p_off), shifted = map(array, self.final_chain()), step >= self.shift_step
         return self.replace(
-            p_on=jnp.where(shifted, p_on, self.p_on), p_off=jnp.where(shifted, p_off, self.p_off)
+            p_on=jnp.where(shifted, p_on, array(self.p_on)),
+            p_off=jnp.where(shifted, p_off, array(self.p_off)),
+        )
+
+    def for_evaluation(self) -> Self:
+        return self.replace(trace=self.trace.scoring()) if self.trace else self
+
+    def completed(self, given: Mapping[str, Any]) -> Self:
+        return (
+            self.replace(n_channels=self.trace.n_channels)
+            if self.trace and "n_channels" not in given
+            else self
         )
 
     def check(self) -> None:
-        if self.p_on + self.p_off == 0 or sum(self._final_chain()) == 0:
+        if self.trace:
+            if self.n_channels != self.trace.n_channels:
+                raise ConfigError(
+                    f"The trace {self.trace} has {self.trace.n_channels} channels, not n_channels="
+                    f"{self.n_channels}. Leave that out, or choose channels with `jaxdsa trace`."
+                )
+            if self.occupancy != Markov():
+                raise ConfigError("A trace replaces the occupancy model. Remove occupancy and its settings.")
+            self.trace.check_length(self.held_out, self.episode_length)
+        elif self.held_out != type(self).held_out:
+            raise ConfigError("held_out takes effect only with a trace.")
+        self._check_chain()
+        require_length("mean_gain", self.mean_gain, self.n_channels, "channels")
+        for each in self.parts:
+            each.check()
+            each.check_task(self)
+
+    def _check_chain(self) -> None:
+        names = "p_on", "p_off", "shift_p_on", "shift_p_off"
+        changed = [name for name in names if getattr(self, name) != getattr(type(self), name)]
+        if changed and type(self.pus) in (Replayed, FixedPattern):
+            raise ConfigError(f"{changed[0]} belongs to the Markov PUs, which this task replaces. Remove it.")
+        for name in names:
+            require_length(name, getattr(self, name), self.n_channels, "channels")
+        if not (np.add(self.p_on, self.p_off).all() and np.add(*self.final_chain()).all()):
             raise ConfigError(
                 "p_on and p_off are both 0, so the share of busy channels is undefined. "
                 "For no PUs use p_on=0 with p_off above 0."
@@ -215,32 +237,38 @@ class SpectrumAccess(Env):
             raise ConfigError(f"shift_step={self.shift_step:,} is never reached. Put it below {steps=:,}.")
 
     def exact_values(self) -> dict[str, dict[str, float]]:
-        if type(self) is not SpectrumAccess:
-            return {}  # a subclass may have changed the rules
-        p_on, p_off = self._final_chain()
-        band = exact.Band(self.n_channels, p_on, p_off, self.mean_gain / self.noise)
-        return {
-            "Random": exact.random_choice(band, self.n_agents, self.idle_action),
-            "Best fixed assignment": exact.best_fixed_assignment(band, self.n_agents, self.idle_action),
-            "Upper bound": exact.upper_bound(band, self.n_agents, self.idle_action, self.pu_sensing),
-        }
+        # A subclass may have changed the rules.
+        return bounds.exact_values(self.for_evaluation()) if type(self) is SpectrumAccess else {}
+
+    def check_cost_limit(self, limit: float) -> None:
+        if type(self) is SpectrumAccess and limit < (least := bounds.least_pu_collision(self)):
+            raise ConfigError(
+                f"cost_limit={limit:g} is impossible: users who must always send meet a PU in at least "
+                f"{least:.3g} of their slots. Set env.idle_action=true, or raise the limit."
+            )
 
     def describe_observation(self) -> list[tuple[int, str]]:
-        slots = f"the last {self.history} slots, oldest first, each as (one-hot action, ACK, signal)"
-        return [(self.history * (self.n_actions + 2), slots)] + [
-            (self.n_channels, "PU flags")
-        ] * self.pu_sensing
+        state, _ = self.reset(jax.random.key(0))
+        past = f"the last {self.history} slots, oldest first, each as (one-hot action, ACK, signal)"
+        blocks = view.extra_blocks(self, dynamics.coming(self, state))
+        return [
+            (self.history * (self.n_actions + 2), past),
+            *((b.shape[-1], name) for name, b in blocks.items()),
+        ]
 
     def describe(self) -> str:
-        busy = self.p_on / (self.p_on + self.p_off)
-        text = f"{self.n_agents} users, {self.n_channels} channels, busy {busy:.1%} of the time"
+        text = f"{self.n_agents} user{'s' * (self.n_agents > 1)}, {self.n_channels} channels"
+        if self.trace:
+            trained, scored = self.stretch, self.for_evaluation().stretch
+            use = f"scored on the last {len(scored):,}" if self.held_out else "scored on the same"
+            busy = self.trace.flags(trained).mean()
+            return f"{text}, trained on {len(trained):,} recorded slots ({busy:.1%} busy) and {use}"
+        if type(self.occupancy) is not Markov:
+            return f"{text}, PUs from {type(self.occupancy).__name__}"
+        text += f", busy {np.mean(np.divide(self.p_on, np.add(self.p_on, self.p_off))):.1%} of the time"
         if self.shift_step is not None:
-            p_on, p_off = self._final_chain()
-            text += f", then {p_on / (p_on + p_off):.1%} from step {self.shift_step:,}"
+            p_on, p_off = self.final_chain()
+            text += (
+                f", then {np.mean(np.divide(p_on, np.add(p_on, p_off))):.1%} from step {self.shift_step:,}"
+            )
         return text
-
-
-def _draw(key: Array, n_channels: int) -> Chance:
-    occupancy, fading = jax.random.uniform(unrolled(key), (2, n_channels), jnp.float32)
-    # Keeping the argument of the logarithm inside (0, 1) makes every gain positive: a signal means an ACK.
-    return Chance(occupancy, -jnp.log(fading + 2.0**-24))

@@ -2,6 +2,7 @@
 
 from typing import Any
 
+from jaxdsa.envs.spectrum import FAMILIES
 from jaxdsa.methods.access.baselines import Greedy, Random
 from jaxdsa.methods.access.contention import PersistentCsma, SlottedAloha
 from jaxdsa.methods.access.musical_chairs import MusicalChairs
@@ -16,7 +17,9 @@ _EXPLORE_LESS = {"exploration": 0.1}
 
 def _recipe(cls: type[Method], summary: str, **presets: dict[str, Any]) -> Recipe:
     """A preset that is not given is the class's defaults."""
-    return Recipe(cls, summary, presets={"dsa": {"paper": {}, "tuned": {}, **presets}})
+    return Recipe(
+        cls, summary, presets={family: {"paper": {}, "tuned": {}, **presets} for family in FAMILIES}
+    )
 
 
 RECIPES = {

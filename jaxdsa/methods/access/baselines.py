@@ -38,7 +38,7 @@ class Random(Method):
         candidates = view.action_mask
         if self.avoid_pus:
             busy = view.extras["busy"]
-            free = candidates & ~jnp.pad(busy, (0, env.n_actions - len(busy)))
+            free = candidates & ~jnp.pad(jnp.atleast_2d(busy), ((0, 0), (0, env.n_actions - busy.shape[-1])))
             candidates = jnp.where(free.any(axis=-1, keepdims=True), free, candidates)
         return Decision(None, sample(chance, candidates.astype(jnp.float32)))
 
@@ -64,4 +64,5 @@ class Greedy(Method):
         return Decision(memory, sample(chance[1], candidates.astype(jnp.float32)))
 
     def observe(self, env: Env, memory: Array, actions: Array, ts: TimeStep) -> Array:
-        return memory + self.alpha * jax.nn.one_hot(actions, env.n_actions) * (ts.reward[:, None] - memory)
+        tried = jax.nn.one_hot(jnp.where(ts.extras.get("active", True), actions, -1), env.n_actions)
+        return memory + self.alpha * tried * (ts.reward[:, None] - memory)

@@ -60,12 +60,19 @@ class Radio(Method):
     def act(
         self, chance: Array, env: Env, params: Any, memory: Any, view: View, clock: Clock | None
     ) -> Decision:
-        choose = functools.partial(self.choose, Network.of(env), busy=view.extras.get("busy"))
-        return Decision(*jax.vmap(choose)(memory, chance))
+        network, busy = Network.of(env), view.extras.get("busy")
+        if busy is not None:
+            busy = jnp.broadcast_to(busy, (network.n_users, network.n_channels))
+        memory, actions = jax.vmap(functools.partial(self.choose, network))(memory, chance, busy)
+        return Decision(memory, jnp.where(view.alive, actions, env.n_actions - 1))
 
     def observe(self, env: Env, memory: Any, actions: Array, ts: TimeStep) -> Any:
         feedback = {name: ts.extras[name] for name in self.reads if name != "busy"}
-        return jax.vmap(functools.partial(self.hear, Network.of(env)))(memory, actions, feedback)
+        heard = jax.vmap(functools.partial(self.hear, Network.of(env)))(memory, actions, feedback)
+        if (active := ts.extras.get("active")) is None:
+            return heard
+        # A radio that had nothing to send has learned nothing, least of all that its channel is bad.
+        return jax.tree.map(lambda new, old: jax.vmap(jnp.where)(active, new, old), heard, memory)
 
     def check_task(self, env: Env) -> None:
         n_channels = getattr(env, "n_channels", None)

@@ -7,6 +7,8 @@ import jax
 import jax.numpy as jnp
 from jax import Array
 
+from jaxdsa.envs import Env, blank_time_step
+from jaxdsa.errors import ConfigError
 from jaxdsa.methods.access.bandit import Bandit, Seat
 from jaxdsa.methods.access.radio import Network
 
@@ -63,6 +65,13 @@ class SicMmab(Bandit):
     @property
     def privileges(self) -> tuple[str, ...]:
         return ("a collision flag", "a common clock", "the budget", "whether N > K (if so, it only seats)")
+
+    def check_task(self, env: Env) -> None:
+        super().check_task(env)
+        if "active" in blank_time_step(env).extras:
+            raise ConfigError(
+                "sic_mmab signals through collisions, so every user must always be able to send."
+            )
 
     def start(self, network: Network, rank: Array, horizon: int) -> Memory:
         zero, k = jnp.int32(0), network.n_channels

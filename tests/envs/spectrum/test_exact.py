@@ -6,7 +6,7 @@ import pytest
 from scipy.integrate import quad
 
 from jaxdsa import make_env
-from jaxdsa.envs.spectrum.exact import Band
+from jaxdsa.envs.spectrum.exact import mean_rate
 
 
 def throughputs(**settings):
@@ -35,7 +35,7 @@ def test_the_default_upper_bound():
 @pytest.mark.parametrize("mean_snr", [1e-6, 1 / 701, 1 / 699, 1, 100, 1e9])
 def test_the_mean_rate_is_its_integral(mean_snr):
     integral, _ = quad(lambda gain: np.log2(1 + mean_snr * gain) * np.exp(-gain), 0, 60, epsabs=0, limit=200)
-    assert Band(1, 0.3, 0.5, mean_snr).rate == pytest.approx(integral, rel=1e-6)
+    assert mean_rate(mean_snr) == pytest.approx(integral, rel=1e-6)
 
 
 def brute_force(env):
@@ -46,10 +46,12 @@ def brute_force(env):
     busy = np.array(list(itertools.product([0, 1], repeat=k)))
     share = env.p_on / (env.p_on + env.p_off)
     weights = np.where(busy, share, 1 - share).prod(axis=1)
-    alone, rate = users == 1, Band(k, env.p_on, env.p_off, 100).rate
+    alone, rate = users == 1, mean_rate(100)
     successes = alone @ (1 - busy).T
     table = {
         "throughput": successes * rate / n,
+        "ack_rate": successes / n,
+        "pu_hit": (users > 0) @ busy.T / max(k * share, 1e-300),
         "collision": (users.sum(axis=1, keepdims=True) - successes) / n,
         "su_collision": (users * ~alone) @ (1 - busy).T / n,
         "pu_collision": users @ busy.T / n,
@@ -58,10 +60,11 @@ def brute_force(env):
     means = {name: values @ weights for name, values in table.items()}
     best = np.lexsort((means["collision"], -alone.sum(axis=1)))[0]
     chance_free = 1 - busy if env.pu_sensing else np.where(busy, env.p_off, 1 - env.p_on)
+    most = (alone @ chance_free.T).max(axis=0) @ weights / n
     return {
         "Random": {name: values.mean() for name, values in means.items()},
         "Best fixed assignment": {name: values[best] for name, values in means.items()},
-        "Upper bound": {"throughput": (alone @ chance_free.T).max(axis=0) @ weights * rate / n},
+        "Upper bound": {"throughput": most * rate, "ack_rate": most},
     }
 
 
@@ -89,14 +92,17 @@ def test_simulated_policies_earn_them():
             seats = np.minimum(np.arange(5), 3)
             scheduled = was_busy.argsort()[seats]
             after, ts = env.step(inputs[0], state, jax.lax.select_n(policy, inputs[1], seats, scheduled))
-            return (after, state.busy), ts.metrics
+            return (after, state.busy), (ts.metrics, ts.weights)
 
         state, _ = env.reset(key)
         chance = jax.vmap(env.draw)(jax.random.split(key, env.episode_length))
         return jax.lax.scan(slot, (state, state.busy), (chance, random_actions))[1]
 
     actions = np.random.default_rng(0).integers(4, size=(env.episode_length, 5))
-    found = jax.jit(jax.vmap(simulate, (None, None, 0)))(jax.random.key(0), actions, np.arange(3))
+    found, weights = jax.jit(jax.vmap(simulate, (None, None, 0)))(jax.random.key(0), actions, np.arange(3))
     for policy, name in enumerate(["Random", "Best fixed assignment", "Upper bound"]):
         for metric, value in env.exact_values()[name].items():
-            assert np.asarray(found[metric])[policy].mean() == pytest.approx(value, rel=0.015), (name, metric)
+            mean = np.average(
+                found[metric][policy], weights=weights[metric][policy] if metric in weights else None
+            )
+            assert mean == pytest.approx(value, rel=0.015), (name, metric)

@@ -1,6 +1,7 @@
 """The task against a plain version of its rules, fed the same random numbers."""
 
 import math
+from collections import namedtuple
 
 import jax
 import jax.numpy as jnp
@@ -9,6 +10,8 @@ import pytest
 
 from jaxdsa import ConfigError, make_env
 from jaxdsa.envs import blank_time_step
+
+Chance = namedtuple("Chance", "occupancy fading")
 
 
 def jain(amounts):
@@ -42,9 +45,13 @@ def plain_episode(env, occupancy, fading, actions):
             "su_collision": sum(collided > pu) / n,
             "pu_collision": sum(pu) / n,
             "utilization": sum(ack) / busy.count(False) if False in busy else 0.0,
+            "ack_rate": sum(ack) / n,
+            "pu_hit": sum(busy[channel] for channel in set(joint) if channel < k) / max(sum(busy), 1e-9),
+            "worst_user": min(totals) / (t + 1),
             "jain": jain(rate),
             "jain_long_run": jain(totals),
         }
+        weights = {"pu_hit": sum(busy)}
         busy = [
             u < (1 - env.p_off if was else env.p_on) for u, was in zip(occupancy[t + 1], busy, strict=True)
         ]
@@ -57,8 +64,10 @@ def plain_episode(env, occupancy, fading, actions):
             "terminated": False,
             "truncated": t + 1 == env.episode_length,
             "metrics": metrics,
+            "weights": weights,
             "extras": {
                 "ack": ack,
+                "cost": pu,
                 "rate": rate,
                 "collided": collided,
                 "offered": offered,
@@ -72,7 +81,8 @@ def episode(env, key, actions):
     keys = jax.random.split(key, len(actions) + 1)
     state, first = env.reset(keys[0])
     _, steps = jax.lax.scan(lambda state, x: env.step(x[0], state, x[1]), state, (keys[1:], actions))
-    return jax.vmap(env.draw)(keys), first, steps
+    occupancy, fading = jax.vmap(env.draw)(keys).uniforms.swapaxes(0, 1)
+    return Chance(occupancy, -jnp.log(fading + 2.0**-24)), first, steps
 
 
 @pytest.mark.parametrize(

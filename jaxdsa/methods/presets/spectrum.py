@@ -4,9 +4,7 @@
 marked "not stated" is our choice, made once on its merits and never fitted to a published result.
 """
 
-from typing import Any
-
-Preset = dict[str, Any]
+from jaxdsa.methods.presets.published import PYMARL, QDN, REFIL, Preset
 
 _PAPER: Preset = {
     "network": "gru",
@@ -47,32 +45,8 @@ _PAPER_PPO: Preset = {
 }
 _PAPER_COMA: Preset = {**_PAPER_PPO, "critic_hidden": (128, 64)}  # stated for Full-Joint only
 
-# The DSA paper lacks these three. QTRAN and REFIL have their authors' settings, in PyMARL's frame.
-_PYMARL: Preset = {
-    "network": "gru",
-    "hidden": 64,
-    "gamma": 0.99,
-    "last_action": True,
-    "id_scale": 0.13,
-    "optimizer": "rmsprop",
-    "lr": 5e-4,
-    "rollout_length": 120,
-    "buffer": 600_000,  # 5,000 episodes
-    "batch_size": 32,
-    "window": None,
-    "warmup": 3_840,
-    "target_period": 24_000,  # 200 episodes
-    "anneal": 50_000.0,
-}
-_OWN_REFIL: Preset = {**_PYMARL, "mixer_hidden": 128, "anneal": 500_000.0}
-_OWN_QDN: Preset = {
-    **_PYMARL,  # the optimiser, the ε schedule and the unit of buffer and batch are not stated
-    "hidden": 32,
-    "gamma": 0.98,
-    "lr": 5e-3,
-    "target_period": 60_000,  # 500 updates
-    "agent_id": False,  # not stated: as the DSA paper's baselines
-}
+# The DSA paper lacks these three, so they have their authors' settings, for episodes of 120 steps.
+_OWN_QDN: Preset = {**QDN, "agent_id": False}  # not stated: as the DSA paper's baselines
 
 # An action here affects one slot, so γ = 0 removes only noise. A strong ID lets agents part ways at once,
 # and the team's reward makes it pay for spare users to give way. Tuned on seeds from 1,000.
@@ -129,8 +103,8 @@ DSA: dict[str, dict[str, Preset]] = {
     "vdn_boltzmann": {"paper": _PAPER_BOLTZMANN, "tuned": _TUNED_BOLTZMANN},
     "qmix_boltzmann": {"paper": _PAPER_BOLTZMANN, "tuned": _TUNED_BOLTZMANN},
     "qplex_boltzmann": {"paper": _PAPER_BOLTZMANN, "tuned": _TUNED_BOLTZMANN},
-    "qtran": {"paper": _PYMARL, "tuned": _TUNED_Q},
-    "refil": {"paper": _OWN_REFIL, "tuned": _TUNED_REFIL},
+    "qtran": {"paper": PYMARL, "tuned": _TUNED_Q},
+    "refil": {"paper": REFIL, "tuned": _TUNED_REFIL},
     "qdn": {"paper": _OWN_QDN, "tuned": _TUNED_Q},
     "ippo": {"paper": _PAPER_PPO, "tuned": _TUNED_PPO},
     "mappo": {"paper": {**_PAPER_PPO, "entropy": 0.03}, "tuned": {**_TUNED_PPO, "critic_hidden": (32,)}},
@@ -138,3 +112,6 @@ DSA: dict[str, dict[str, Preset]] = {
     "coma_full": {"paper": _PAPER_COMA, "tuned": _TUNED_COMA},
     "coma_full_joint": {"paper": _PAPER_COMA, "tuned": _TUNED_COMA},
 }
+
+LASTING: dict[bool, Preset] = {True: {}, False: {}}
+TURNS: dict[bool, Preset] = {True: {}, False: {}}

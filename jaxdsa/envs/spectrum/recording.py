@@ -1,0 +1,53 @@
+"""A trace as the value of a setting: a file's name, which carries the file's content."""
+
+import copy
+import hashlib
+from pathlib import Path
+
+import numpy as np
+
+from jaxdsa.errors import ConfigError
+from jaxdsa.settings import DataFile
+from jaxdsa.traces import load_trace
+
+
+class Recording(DataFile):
+    packed: np.ndarray  # the PU flags [slots, channels], eight to a byte, as a constant of the program
+    n_channels: int
+    for_scoring = False
+
+    def read(self, path: Path) -> str:
+        busy = load_trace(path).busy
+        self.packed, self.n_channels = np.packbits(busy, axis=1), busy.shape[1]
+        return hashlib.sha256(f"{busy.shape}".encode() + self.packed.tobytes()).hexdigest()[:16]
+
+    def identity(self) -> tuple:
+        return self.digest, self.for_scoring
+
+    def scoring(self) -> "Recording":
+        other = copy.copy(self)
+        other.for_scoring = True
+        return other
+
+    def stretch(self, held_out: float) -> range:
+        """The slots in use. The last are held out for scoring; if none are, both uses get all."""
+        length = len(self.packed)
+        cut = length - int(held_out * length)
+        return range(cut, length) if self.for_scoring and held_out else range(cut)
+
+    def flags(self, slots: range) -> np.ndarray:
+        return np.unpackbits(self.packed[slots.start : slots.stop], axis=1, count=self.n_channels).view(bool)
+
+    def check_length(self, held_out: float, episode_length: int) -> None:
+        trained, scored = (len(each.stretch(held_out)) for each in (self, self.scoring()))
+        if min(trained, scored) >= episode_length:
+            return
+        needs = (
+            f"separate stretches: training would get {trained:,} and evaluation {scored:,}, and each needs"
+            if held_out
+            else "training, which needs"
+        )
+        raise ConfigError(
+            f"The trace {self} is too short ({len(self.packed):,} slot{'s' * (len(self.packed) > 1)}) for "
+            f"{needs} an episode of {episode_length:,}. Record for longer, or lower episode_length."
+        )

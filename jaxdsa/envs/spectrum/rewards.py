@@ -1,0 +1,45 @@
+"""What users are paid for a slot. It changes `return`, and no other metric."""
+
+from typing import Any
+
+import jax.numpy as jnp
+from jax import Array
+
+from jaxdsa.envs.spectrum.metrics import Outcome
+from jaxdsa.envs.spectrum.part import Part
+from jaxdsa.settings import setting
+
+
+class Reward(Part):
+    """Subclass this and define `__call__`."""
+
+    def __call__(self, env: Any, slot: Outcome) -> Array:
+        """[N]"""
+        raise NotImplementedError
+
+
+class Rate(Reward):
+    def __call__(self, env: Any, slot: Outcome) -> Array:
+        return slot.rate
+
+
+class Ack(Reward):
+    def __call__(self, env: Any, slot: Outcome) -> Array:
+        return slot.ack
+
+
+class Fair(Reward):
+    """The rate, weighted by the slope of an α-fair utility at what the user has earned in this episode."""
+
+    alpha: float = setting(
+        1.0, "0 is the sum of rates, 1 proportional fairness, more nears max-min.", low=0, high=10
+    )
+
+    def __call__(self, env: Any, slot: Outcome) -> Array:
+        # One success's worth in hand keeps the slope finite for a user who has nothing yet.
+        earned = (slot.totals - slot.rate) / env.bits_per_level + 1
+        weights = jnp.where(slot.present, (earned / slot.slots.clip(1)).clip(1e-3) ** -self.alpha, 0)
+        return slot.rate * weights * slot.present.sum() / jnp.maximum(weights.sum(), 1e-30)
+
+
+REWARDS: dict[str, type[Reward]] = {"rate": Rate, "ack": Ack, "fair": Fair}

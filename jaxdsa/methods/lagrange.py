@@ -1,0 +1,29 @@
+"""The Lagrange multiplier that holds a mean cost at a limit, as a PI controller (Stooke et al. 2020)."""
+
+from typing import NamedTuple
+
+import jax.numpy as jnp
+from jax import Array
+
+# Tuned on the spectrum task with seeds from 1,000. Weaker gains leave single runs far from the limit.
+_SMOOTHING, _PROPORTIONAL, _INTEGRAL = 0.3, 12.0, 0.1
+
+
+class Multiplier(NamedTuple):
+    price: Array  # taken from the reward for each unit of cost
+    integral: Array
+    cost: Array  # a moving average
+    sums: Array  # of the absolute reward and of the cost, over all rollouts so far
+
+    @classmethod
+    def initial(cls) -> "Multiplier":
+        return cls(jnp.float32(0), jnp.float32(0), jnp.float32(0), jnp.zeros(2, jnp.float32))
+
+    def after(self, rewards: Array, costs: Array, limit: float) -> "Multiplier":
+        """The integral alone would swing for ever, since reward and cost both grow in step with sending."""
+        sums = self.sums + jnp.stack([jnp.abs(rewards).mean(), costs.mean() + 1e-12])
+        cost = self.cost + _SMOOTHING * (costs.mean() - self.cost)
+        # In units of the reward that a unit of cost has come with, no gain depends on the task's scale.
+        excess = sums[0] / sums[1] * (cost - limit) / jnp.maximum(cost, limit)
+        integral = jnp.maximum(self.integral + _INTEGRAL * excess, 0)
+        return Multiplier(jnp.maximum(integral + _PROPORTIONAL * excess, 0), integral, cost, sums)

@@ -1,0 +1,39 @@
+"""The settings that methods' own authors use, and the `paper` presets on the QDN paper's tasks."""
+
+from typing import Any
+
+Preset = dict[str, Any]
+
+# PyMARL counts in episodes. Here one is 120 steps.
+PYMARL: Preset = {
+    "network": "gru",
+    "hidden": 64,
+    "gamma": 0.99,
+    "last_action": True,
+    "id_scale": 0.13,
+    "optimizer": "rmsprop",
+    "lr": 5e-4,
+    "rollout_length": 120,
+    "buffer": 600_000,  # 5,000 episodes
+    "batch_size": 32,
+    "window": None,
+    "warmup": 3_840,
+    "target_period": 24_000,  # 200 episodes
+    "anneal": 50_000.0,
+}
+REFIL: Preset = {**PYMARL, "mixer_hidden": 128, "anneal": 500_000.0}
+QDN: Preset = {
+    **PYMARL,  # the optimiser, the ε schedule and the unit of buffer and batch are not stated
+    "hidden": 32,
+    "gamma": 0.98,
+    "lr": 5e-3,
+    "target_period": 60_000,  # 500 updates
+}
+
+
+# The QDN paper gives one set of values, and none for its baselines, so they share it. Shared weights need
+# an ID on the grid tasks, where both agents see the same.
+QDN_PAPER: dict[str, Preset] = {
+    **dict.fromkeys(("qdn", "vdn", "qmix", "qtran", "refil"), QDN),
+    "qplex": PYMARL,
+}
