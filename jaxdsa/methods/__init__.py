@@ -30,6 +30,9 @@ def make_method(name: str | type[Method], env: Env, /, preset: str = "tuned", **
     """A method for `env` with checked settings. `name` is a built-in name, `module:Class` or a class."""
     recipe, label = _recipe(name), getattr(name, "__name__", str(name))
     preset_settings = recipe.presets.get(env.family, {}).get(preset_used(name, env, preset), {})
+    preset_settings = {
+        key: value(env) if callable(value) else value for key, value in preset_settings.items()
+    }
     method = build(recipe.cls, label, settings, {**recipe.settings, **preset_settings})
     missing = [key for key in method.reads if key not in blank_time_step(env).extras]
     if missing:

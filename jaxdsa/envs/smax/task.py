@@ -21,7 +21,7 @@ class Smax(Env):
     horizon: int | None = setting(None, "Steps in an episode; by default SMAC's.", low=1, high=100_000)
 
     family: ClassVar[str] = "smax"
-    default_steps: ClassVar[int] = 2_000_000
+    default_steps: ClassVar[int] = 1_000_000
     main_metric: ClassVar[str] = "win_rate"
     table_metrics: ClassVar[tuple[str, ...]] = ("win_rate", "return")
     episode_metrics: ClassVar[tuple[str, ...]] = ("win_rate", "length")

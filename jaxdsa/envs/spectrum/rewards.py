@@ -32,13 +32,16 @@ class Fair(Reward):
     """The rate, weighted by the slope of an α-fair utility at what the user has earned in this episode."""
 
     alpha: float = setting(
-        1.0, "0 is the sum of rates, 1 proportional fairness, more nears max-min.", low=0, high=10
+        3.0, "0 is the sum of rates, 1 proportional fairness, more nears max-min.", low=0, high=10
     )
 
+    head_start: float = setting(10.0, "Successes that each user is credited with at first.", low=0.01)
+
     def __call__(self, env: Any, slot: Outcome) -> Array:
-        # One success's worth in hand keeps the slope finite for a user who has nothing yet.
-        earned = (slot.totals - slot.rate) / env.bits_per_level + 1
-        weights = jnp.where(slot.present, (earned / slot.slots.clip(1)).clip(1e-3) ** -self.alpha, 0)
+        # Without a head start, the luck of an episode's first slots would swamp the weights.
+        earned = (slot.totals - slot.rate) / env.bits_per_level + self.head_start
+        share = earned / (slot.slots + self.head_start)  # a user who came late is not owed the time before
+        weights = jnp.where(slot.present, share.clip(1e-3) ** -self.alpha, 0)
         return slot.rate * weights * slot.present.sum() / jnp.maximum(weights.sum(), 1e-30)
 
 

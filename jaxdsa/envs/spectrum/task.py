@@ -16,14 +16,14 @@ from jaxdsa.envs.spectrum.occupancy import OCCUPANCIES, FixedPattern, Markov, Oc
 from jaxdsa.envs.spectrum.part import OneOrEach, array, require_length
 from jaxdsa.envs.spectrum.propagation import PROPAGATIONS, Propagation, Rayleigh
 from jaxdsa.envs.spectrum.recording import Recording
-from jaxdsa.envs.spectrum.rewards import REWARDS, Ack, Rate, Reward
+from jaxdsa.envs.spectrum.rewards import REWARDS, Ack, Fair, Rate, Reward
 from jaxdsa.envs.spectrum.sensing import SENSINGS, Detector, Sensing
 from jaxdsa.envs.spectrum.traffic import TRAFFICS, Queues, Traffic
 from jaxdsa.envs.spectrum.view import Record
 from jaxdsa.errors import ConfigError
 from jaxdsa.settings import part, setting
 
-FAMILIES = {"dsa": 24_000, "dsa_lasting": 120_000, "dsa_turns": 240_000}  # with their default steps
+FAMILIES = {"dsa": 24_000, "dsa_lasting": 120_000, "dsa_turns": 360_000}  # with their default steps
 
 
 class SpectrumAccess(Env):
@@ -93,12 +93,13 @@ class SpectrumAccess(Env):
     @property
     def family(self) -> str:  # type: ignore[override]
         """`dsa` while an action can affect no later slot, so that its presets may ignore the future."""
-        if self.slot_counter:
-            return "dsa_turns"
-        known = (Markov, FixedPattern, Rayleigh, Detector, Queues, Rate, Ack)
-        plain = all(type(each) in known for each in self.parts) and self.traffic == Queues()
-        own_rules = type(self).step is not SpectrumAccess.step
-        return "dsa" if plain and self.switch_cost is None and not own_rules else "dsa_lasting"
+        known = (Markov, FixedPattern, Rayleigh, Detector, Queues, Rate, Ack, Fair)
+        own = (
+            any(type(each) not in known for each in self.parts) or type(self).step is not SpectrumAccess.step
+        )
+        if own or self.traffic != Queues() or self.switch_cost is not None:
+            return "dsa_lasting"
+        return "dsa_turns" if self.slot_counter or type(self.reward) is Fair else "dsa"
 
     @property
     def default_steps(self) -> int:  # type: ignore[override]

@@ -21,7 +21,7 @@ Q: Preset = {
 }
 PPO: Preset = {
     **_NETWORK,
-    "lr": 2e-3,
+    "lr": 3e-3,
     "lr_decay": 1.0,
     "max_grad_norm": 0.5,
     "rollout_length": 64,
@@ -30,6 +30,8 @@ PPO: Preset = {
     "entropy": 0.005,
 }
 CHANGES: dict[str, Preset] = {
+    "qmix": {"lr": 3e-3},
     # Attention runs for every pair of units, three times over, so these are narrower.
     "refil": {"hidden": 32, "heads": 2, "mixer_hidden": 16, "mixer_heads": 1, "batch_size": 8},
 }
+PAPER: Preset = {"reward_scale": Q["reward_scale"]}

@@ -201,7 +201,7 @@ def test_without_pus_none_is_hit_and_without_packets_delay_is_not_measured():
 
 
 def test_the_worst_user_and_the_fair_reward():
-    env = dsa(30, n_agents=3, n_channels=3, reward="fair", alpha=2, pu_penalty=1)
+    env = dsa(30, n_agents=3, n_channels=3, reward="fair", alpha=2, head_start=1, pu_penalty=1)
     states, ts = play(env, at_random(env))
     rate, before = ts.extras["rate"][0], states.totals[0]
     assert ts.metrics["worst_user"][0, -1] == approx(rate.mean(axis=0).min())
@@ -216,6 +216,13 @@ def test_all_models_together_keep_the_protocol():
     assert (
         sum(width for width, _ in env.describe_observation()) == env.reset(jax.random.key(0))[1].obs.shape[1]
     )
+
+
+@pytest.mark.parametrize("name", ["refil", "p_csma"])
+def test_methods_that_read_the_tasks_details_run_with_all_models(name):
+    env = make_env("dsa", **EVERYTHING)
+    result = jaxdsa.train(jax.random.key(0), env, make_method(name, env), 240, eval_episodes=2)
+    assert not result.diverged and result.evaluation["throughput"] > 0
 
 
 def test_their_numbers_batch():
