@@ -334,7 +334,8 @@ def build(cls: type[T], label: str, given: Mapping[str, Any], preset: Mapping[st
         for name, (first, *inner), _ in _walk(built)
         if first in part_values or (inner and _users_own(type(parts[first]), inner[0]))
     }
-    chosen = {**{name: value for name, value in preset.items() if name not in kept}, **given}
+    files = {name: each.default for name, each in declared.items() if file_type(each) and each.default}
+    chosen = {**files, **{name: value for name, value in preset.items() if name not in kept}, **given}
     built = built.replace(
         **{
             name: parse(name, declared[name], value)

@@ -88,7 +88,7 @@ def test_the_spectrum_model_and_reward(monkeypatch):
     assert len(runs) == 4 and results.meta["compilations"] == 1
     np.testing.assert_allclose(runs["eval_return"], 20 * (runs["eval_throughput"] - runs["env.energy"]), 1e-4)
     assert runs["eval_pu_collision"].between(0.2, 0.4).all()  # one channel of three is busy
-    assert all(each["method"]["gamma"] > 0 and not each["exact"] for each in results.settings.values())
+    assert all(each["method"]["gamma"] == 0 and not each["exact"] for each in results.settings.values())
     assert "reward=radar:Frugal" in Path("whole/report.html").read_text("utf-8")
 
 

@@ -84,6 +84,16 @@ def test_a_setting_without_a_default_is_named():
         make_method("vdn", make_env("dsa"), mixer=Undecided)
 
 
+class Always(jaxdsa.Occupancy):
+    def reset(self, env, chance):
+        return jnp.ones(env.n_channels, bool)
+
+
+def test_the_chain_is_refused_where_a_users_model_would_ignore_it():
+    with pytest.raises(ConfigError, match="p_on belongs to the Markov"):
+        make_env("dsa", occupancy=Always, p_on=0.1)
+
+
 class Steady(jaxdsa.Propagation):
     def reset(self, env, chance):
         return jnp.ones(env.n_channels)

@@ -1,5 +1,9 @@
 # QDN without each of its parts, beside VDN and QPLEX, on the small grids, for two cores.
-env: [{name: pass, size: 6}, {name: secret_room, size: 6}, {name: push_box, size: 5}, {name: island, size: 5}]
+env:
+  - {name: pass, size: 6}
+  - {name: secret_room, size: 6}
+  - {name: push_box, size: 5, steps: 100_000}  # at 400,000 nothing would tell them apart
+  - {name: island, size: 5}
 method:
   - name: qdn
     variant: [whole, no noise, no Stochastic_Net, no Competitive_Net, Eq. 6, + noisy agents]

@@ -3,4 +3,4 @@ env: {name: smax, label: SMAX, map: 2s3z}
 method: [qdn, qmix, mappo, vdn, qtran, refil]
 steps: 1_000_000
 eval_episodes: 256
-n_seeds: 5
+n_seeds: 3

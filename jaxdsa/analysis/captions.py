@@ -34,6 +34,7 @@ def protocol(study: Study, phase: str) -> list[str]:
         f"Steps: {span(s.row['steps'] for s in settings)}.",
         f"Preset: {by_method(settings, lambda s: s.row['preset'])}.",
     ]
+    sentences += _conditions(settings)
     for own, group in group_by(settings, _own_parts).items():
         if own:
             sentences.append(f"With {own}: {listing(s.label for s in group)}.")
@@ -51,6 +52,28 @@ def protocol(study: Study, phase: str) -> list[str]:
         if told:
             sentences.append(f"Told to {listing(s.label for s in group)}: {told}.")
     return sentences + missing_runs(settings)
+
+
+def _conditions(settings: Sequence[Setting]) -> list[str]:
+    """What makes rows unlike, and is in none of their names."""
+    sentences = []
+    if len(budgets := group_by(settings, lambda s: s.row["steps"])) > 1:
+        sentences.append(
+            "; ".join(f"{steps:,} on {listing(s.task for s in group)}" for steps, group in budgets.items())
+            + "."
+        )
+    for limit, group in group_by(settings, lambda s: s.info.get("method", {}).get("cost_limit")).items():
+        if limit:
+            sentences.append(f"Trained to keep the cost within {limit:g}: {listing(s.label for s in group)}.")
+    on_traces = [setting for setting in settings if setting.info.get("env", {}).get("trace")]
+    for share, group in group_by(on_traces, lambda s: s.info["env"]["held_out"]).items():
+        stretch = (
+            f"the last {share:.0%} of the trace, which is held out"
+            if share
+            else "the whole trace, with nothing held out"
+        )
+        sentences.append(f"Evaluation replays {stretch}: {listing(s.task for s in group)}.")
+    return sentences
 
 
 def _own_parts(setting: Setting) -> str:

@@ -60,11 +60,12 @@ class Env(Settings):
     family: ClassVar[str] = "other"  # selects presets
     default_steps: ClassVar[int] = 100_000
     main_metric: ClassVar[str] = "return"
+    objective: ClassVar[str | None] = None  # what ranks a population, if not the main metric
     table_metrics: ClassVar[tuple[str, ...]] = ("return",)
     episode_metrics: ClassVar[tuple[str, ...]] = ()  # read on an episode's last step only
     lower_is_better: ClassVar[tuple[str, ...]] = ()
     units: ClassVar[dict[str, str]] = {}
-    cost_metric: ClassVar[str | None] = None  # the metric that is the mean of ts.extras["cost"]
+    cost_metric: ClassVar[str | None] = None  # the mean of ts.extras["cost"] over the living agents
 
     def reset(self, key: Array) -> tuple[Any, TimeStep]:
         """The state and time step at the start of an episode."""
@@ -81,6 +82,10 @@ class Env(Settings):
     def for_evaluation(self) -> Self:
         """The task as policies are scored on it."""
         return self
+
+    def retested(self, changes: dict[str, Any]) -> dict[str, Any]:
+        """All settings to change, when policies trained on this task are to be scored with `changes`."""
+        return changes
 
     def check_budget(self, steps: int) -> None:
         """Raise ConfigError if a setting makes no sense in a run of this length."""

@@ -20,7 +20,7 @@ from jaxdsa.experiments.parsing import parse_overrides
 from jaxdsa.experiments.plan import Setting, cell, facts_for_reports, named_files, setting_id
 from jaxdsa.experiments.schedule import Run, by_shape
 from jaxdsa.experiments.user_modules import UserModules, modules_of
-from jaxdsa.experiments.variants import blaming, build_env, under
+from jaxdsa.experiments.variants import blaming, build_env, under, with_open_files
 from jaxdsa.settings import declarations, parse, read
 from jaxdsa.store import Results
 from jaxdsa.store.meta import Meta, SettingRecord, run_id
@@ -107,8 +107,10 @@ def _changed(
 ) -> Setting:
     cells = record.cells.model_dump()
     old_env = build_env(cells["env"], record.env, modules)
-    env = build_env(cells["env"], record.env | under("env", chosen), modules)
-    method = saved.saved_method(record, env.instance, modules)
+    changes = with_open_files(declarations(old_env.instance), under("env", chosen), modules)
+    env = build_env(cells["env"], record.env | old_env.instance.retested(changes), modules)
+    method = saved.saved_method(record, old_env.instance, modules)
+    method.instance.check_task(env.instance)
     saved.require_same_code(record, old_env.sources | method.sources)
     files = named_files(env, method)
     saved.require_same_files(record, {key: code for key, code in files.items() if key not in chosen})

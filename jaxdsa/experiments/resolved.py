@@ -1,5 +1,6 @@
 """config.yaml: a config that repeats an experiment without the help of any default or preset."""
 
+from collections.abc import Sequence
 from typing import Any
 
 import yaml
@@ -13,14 +14,8 @@ from jaxdsa.store.meta import Published
 def resolved_config(
     config: Config, pairs: list[tuple[Variant, Variant]], published: list[list[Published]]
 ) -> dict[str, Any]:
-    envs = [_entry(entry, [({}, env) for env, _ in pairs if env.entry is entry]) for entry in config.envs]
-    methods = [
-        _entry(
-            entry,
-            [({"env_label": env.entry.label}, method) for env, method in pairs if method.entry is entry],
-        )
-        for entry in config.methods
-    ]
+    envs = [_entry(entry, [(None, env) for env, _ in pairs if env.entry is entry]) for entry in config.envs]
+    methods = [_entry(entry, [pair for pair in pairs if pair[1].entry is entry]) for entry in config.methods]
     resolved: dict[str, Any] = {"env": envs, "method": methods}
     for name, entries in (("preset", methods), ("steps", envs), ("eval_episodes", envs)):
         if all(name in entry and entry[name] == entries[0][name] for entry in entries):
@@ -53,7 +48,7 @@ class _Dumper(yaml.SafeDumper):
         return super().represent_sequence(tag, sequence, not any(isinstance(x, dict) for x in sequence))
 
 
-def _entry(entry: Entry, variants: list[tuple[dict[str, str], Variant]]) -> dict[str, Any]:
+def _entry(entry: Entry, variants: Sequence[tuple[Variant | None, Variant]]) -> dict[str, Any]:
     """Sweeps and common values go in the entry. What depends on the task, preset or a part goes in cases."""
     sweeps: dict[str, dict[str, Any]] = {}
     for _, variant in variants:
@@ -64,15 +59,27 @@ def _entry(entry: Entry, variants: list[tuple[dict[str, str], Variant]]) -> dict
     ]
     common = {name: v for name, v in fixed[0].items() if all(name in f and f[name] == v for f in fixed)}
 
-    cases = {}
-    for (context, variant), values in zip(variants, fixed, strict=True):
-        when = context | {name: variant.resolved[name] for name in _swept_choices(variant)}
-        if rest := {name: value for name, value in values.items() if name not in common}:
-            cases[repr(when)] = {"when": when, **_short(entry, rest)}
+    rests = [{name: value for name, value in values.items() if name not in common} for values in fixed]
+    whens = [_when(env, variant, every_sweep=False) for env, variant in variants]
+    # A swept number of the task can change its budget or its presets, and must then be a condition too.
+    if len({repr(pair) for pair in zip(whens, rests, strict=True)}) > len(set(map(repr, whens))):
+        whens = [_when(env, variant, every_sweep=True) for env, variant in variants]
+    cases = {
+        repr(when): {"when": when, **_short(entry, rest)}
+        for when, rest in zip(whens, rests, strict=True)
+        if rest
+    }
     keys = _short(entry, common | {name: list(values.values()) for name, values in sweeps.items()})
     return {"name": entry.name, "label": entry.label, **keys} | (
         {"cases": [*cases.values()]} if cases else {}
     )
+
+
+def _when(env: Variant | None, variant: Variant, every_sweep: bool) -> dict[str, Any]:
+    task = env or variant
+    of_task = {name: task.resolved[name] for name in task.swept} if every_sweep else {}
+    own = {name: variant.resolved[name] for name in _swept_choices(variant)}
+    return ({"env_label": env.entry.label} if env else {}) | of_task | own
 
 
 def _swept_choices(variant: Variant) -> list[str]:

@@ -52,6 +52,7 @@ class Variant:
     resolved: dict[str, Any]
     swept: list[str]
     from_preset: list[str]  # the settings that no key gave
+    written: dict[str, Any]  # its keys as they were spelt, which is how cases ask for them
 
 
 def build_env(name: str, given: dict[str, Any], modules: UserModules) -> Built:
@@ -97,15 +98,18 @@ def _applicable(
     }
     declared = declarations(cls(**parts))
     import_parts(declared)
-    settings = _among(declared, given)
-    for name, value in settings.items():
-        if (
-            (kind := file_type(declared[name]))
-            and isinstance(value, str)
-            and value.lower() not in ("none", "null")
-        ):
-            settings[name] = modules.open(kind, value)
-    return settings, named
+    return with_open_files(declared, _among(declared, given), modules), named
+
+
+def with_open_files(
+    declared: dict[str, Declaration], given: dict[str, Any], modules: UserModules
+) -> dict[str, Any]:
+    def opened(name: str, value: Any) -> Any:
+        kind = file_type(declared[name]) if name in declared else None
+        names_one = type(value) is str and value.lower() not in ("none", "null")
+        return modules.open(kind, value) if kind and names_one else value
+
+    return {name: opened(name, value) for name, value in given.items()}
 
 
 def _among(names: Iterable[str], given: dict[str, Any]) -> dict[str, Any]:
@@ -148,7 +152,7 @@ def method_variants(config: Config, entry: Entry, env: Variant, modules: UserMod
             resolved["variant"] = check_label(chosen["variant"], "A variant")
         return built, resolved
 
-    return _expand(config, entry, {"env_label": env.entry.label}, resolve)
+    return _expand(config, entry, {"env_label": env.entry.label} | env.written, resolve)
 
 
 def under(prefix: str, keys: dict[str, Any]) -> dict[str, Any]:
@@ -160,7 +164,7 @@ def _option(name: str, chosen: dict[str, Any], default: Any = None) -> Any:
     return parse(name, OPTIONS[name], chosen.get(name, default or OPTIONS[name].default))
 
 
-def _expand(config: Config, entry: Entry, context: dict[str, str], resolve: Any) -> list[Variant]:
+def _expand(config: Config, entry: Entry, context: dict[str, Any], resolve: Any) -> list[Variant]:
     keys = config.keys_for(entry)
     variants: dict[str, Variant] = {}
     place_of_value: dict[tuple[str, str], int] = {}
@@ -182,7 +186,7 @@ def _expand(config: Config, entry: Entry, context: dict[str, str], resolve: Any)
                 raise ConfigError(f"{name} has the value {resolved[name]!r} repeated. Give each value once.")
         from_preset = [name for name in built.values if f"{entry.kind}.{name.lower()}" not in applied]
         # A sweep over a setting that the entry lacks gives the same variant for each value.
-        variants.setdefault(repr(resolved), Variant(entry, built, resolved, swept, from_preset))
+        variants.setdefault(repr(resolved), Variant(entry, built, resolved, swept, from_preset, chosen))
     return list(variants.values())
 
 

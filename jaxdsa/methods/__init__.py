@@ -42,4 +42,5 @@ def make_method(name: str | type[Method], env: Env, /, preset: str = "tuned", **
         )
     method.check_given(settings)
     method.check_task(env)
+    method.check_training(env)
     return method

@@ -4,6 +4,7 @@ from typing import Any, NamedTuple
 
 import jax
 import jax.numpy as jnp
+import optax
 from jax import Array
 
 from jaxdsa.envs import Env
@@ -87,7 +88,7 @@ class ActorCritic(Learner):
     def reads(self) -> tuple[str, ...]:
         return () if self.cost_limit is None else ("cost",)
 
-    def check_task(self, env: Env) -> None:
+    def check_training(self, env: Env) -> None:
         if self.cost_limit is not None:
             env.check_cost_limit(self.cost_limit)
 
@@ -236,7 +237,12 @@ class ActorCritic(Learner):
     ) -> ActorCriticState:
         if learner.multiplier is not None and self.cost_limit is not None:
             costs = trajectory.feedback["cost"]
-            multiplier = learner.multiplier.after(trajectory.reward, costs, self.cost_limit)
+            reward, cost = (
+                masked_mean(x, trajectory.view.alive) for x in (jnp.abs(trajectory.reward), costs)
+            )
+            multiplier = learner.multiplier.after(reward, cost, self.cost_limit)
+            # A rollout in which nobody took part says nothing about the cost.
+            multiplier = optax.tree.where(trajectory.view.alive.any(), multiplier, learner.multiplier)
             trajectory = trajectory._replace(reward=trajectory.reward - multiplier.price * costs)
             learner = learner._replace(multiplier=multiplier)
         rows = trajectory.actions.size // self.minibatches

@@ -19,10 +19,13 @@ class Multiplier(NamedTuple):
     def initial(cls) -> "Multiplier":
         return cls(jnp.float32(0), jnp.float32(0), jnp.float32(0), jnp.zeros(2, jnp.float32))
 
-    def after(self, rewards: Array, costs: Array, limit: float) -> "Multiplier":
-        """The integral alone would swing for ever, since reward and cost both grow in step with sending."""
-        sums = self.sums + jnp.stack([jnp.abs(rewards).mean(), costs.mean() + 1e-12])
-        cost = self.cost + _SMOOTHING * (costs.mean() - self.cost)
+    def after(self, reward: Array, latest: Array, limit: float) -> "Multiplier":
+        """From a rollout's mean absolute reward and mean cost.
+
+        The integral alone would swing for ever, since reward and cost both grow in step with sending.
+        """
+        sums = self.sums + jnp.stack([reward, latest + 1e-12])
+        cost = self.cost + _SMOOTHING * (latest - self.cost)
         # In units of the reward that a unit of cost has come with, no gain depends on the task's scale.
         excess = sums[0] / sums[1] * (cost - limit) / jnp.maximum(cost, limit)
         integral = jnp.maximum(self.integral + _INTEGRAL * excess, 0)

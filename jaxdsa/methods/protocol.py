@@ -94,6 +94,9 @@ class Method(Settings):
     def check_task(self, env: Env) -> None:
         """Raise ConfigError, with the reason, if the method cannot work on `env`."""
 
+    def check_training(self, env: Env) -> None:
+        """The same for what matters only in training, so that a trained policy can still be scored."""
+
     def init(self, key: Array, env: Env, steps: int) -> Any:
         """The state of learning, shared by a run's environments: weights, optimiser, replay."""
         return None

@@ -24,9 +24,16 @@ def evaluate(
     key: Array, env: Env, method: Method, policy: Policy, episodes: int = EVAL_EPISODES
 ) -> tuple[dict[str, Array], dict[str, Array]]:
     """The mean of each metric over exactly `episodes` episodes, and the start of the first, step by step."""
+    return score(key, env.for_evaluation(), method, policy, episodes)
+
+
+def score(
+    key: Array, env: Env, method: Method, policy: Policy, episodes: int
+) -> tuple[dict[str, Array], dict[str, Array]]:
+    """The same on `env` as it is, which leaves whatever it holds out for evaluation unseen."""
     if episodes < 1:
         raise ConfigError(f"Evaluation needs at least one episode, not {episodes}.")
-    key, (env, method) = unrolled(key), as_arrays((env.for_evaluation(), method))
+    key, (env, method) = unrolled(key), as_arrays((env, method))
     n_rounds = math.ceil(episodes / SIDE_BY_SIDE)
     numbers = jnp.arange(n_rounds * math.ceil(episodes / n_rounds)).reshape(n_rounds, -1)
     names = metric_names(env)

@@ -14,9 +14,10 @@ from jaxdsa.errors import ConfigError, unknown
 from jaxdsa.methods import Method
 from jaxdsa.settings import Declaration, as_arrays, declarations, parse, read
 from jaxdsa.training import loop
-from jaxdsa.training.evaluation import EVAL_EPISODES, evaluate
+from jaxdsa.training.evaluation import EVAL_EPISODES, score
 from jaxdsa.training.loop import Result, TrainState
 
+_NEAR_LIMIT = 1.05  # a cost this close counts as within its limit, since a few episodes measure it roughly
 OPTIONS = {
     "size": Declaration(int, 8, "Members, each of which trains for `steps`.", low=2, high=4_096),
     "rounds": Declaration(int, 10, "Times that the members are ranked; 1 is random search.", low=1),
@@ -116,15 +117,20 @@ def init(key: Array, env: Env, method: Method, steps: int, population: Populatio
 
 
 def _ranking(key: Array, members: TrainState, episodes: int) -> Array:
-    """The members' indices, best first, by the task's main metric. Diverged ones come last."""
+    """The members' indices, best first. Those who break a cost limit follow, and diverged ones come last."""
 
-    def badness(member: TrainState) -> Array:
-        env = member.env.at_step(member.updates_done * loop.steps_per_update(member.method))
-        score = evaluate(key, env, member.method, member.policy, episodes)[0][env.main_metric]
-        score = score if env.main_metric in env.lower_is_better else -score
-        return jnp.where(loop.has_diverged(member) | jnp.isnan(score), jnp.inf, score)
+    def badness(member: TrainState) -> tuple[Array, Array]:
+        env, method = (
+            member.env.at_step(member.updates_done * loop.steps_per_update(member.method)),
+            member.method,
+        )
+        scores, metric = score(key, env, method, member.policy, episodes)[0], env.objective or env.main_metric
+        loss, excess = scores[metric] if metric in env.lower_is_better else -scores[metric], jnp.float32(0)
+        if (limit := getattr(method, "cost_limit", None)) is not None and env.cost_metric:
+            excess = jnp.maximum(scores[env.cost_metric] - _NEAR_LIMIT * limit, 0)
+        return loss, jnp.where(loop.has_diverged(member) | jnp.isnan(loss), jnp.inf, excess)
 
-    return jnp.argsort(jax.vmap(badness)(members))
+    return jnp.lexsort(jax.vmap(badness)(members))
 
 
 def _replace_worst(state: PopulationState) -> TrainState:

@@ -1,10 +1,11 @@
 import numpy as np
 import pytest
+from matplotlib.figure import Figure
 from scipy import stats
 
 from jaxdsa.analysis.curves import Curves
 from jaxdsa.analysis.figures import canvas, draw_all
-from jaxdsa.analysis.figures.channels import occupancy
+from jaxdsa.analysis.figures.channels import _draw_episode, occupancy
 from jaxdsa.analysis.study import studies
 from tests.analysis.synthetic import results, setting
 
@@ -100,3 +101,12 @@ def test_variants_are_rows_in_a_panel_for_each_method(draw):
     assert [ax.get_title() for ax in axes] == ["vdn", "mappo"]
     assert [label.get_text() for label in axes[0].get_yticklabels()] == ["paper", "+ IDs"]
     assert axes[1].collections[1].get_offsets()[:, 0].tolist() == [2.0, 2.1]
+
+
+def test_with_capture_the_picture_follows_the_acks():
+    ax = Figure().subplots()
+    actions = np.array([[0, 0], [0, 1], [0, 1]])
+    acked = np.array([[0, 0], [0, 1], [0, 1]], bool)  # user 1 captures channel 0; then user 0 is too weak
+    _draw_episode(ax, {"actions": actions, "busy": np.zeros((3, 2), bool), "acked": acked}, 24, 1)
+    assert ax.collections[0].get_array().tolist() == [[2, 0], [0, 2]]
+    assert ax.collections[1].get_offsets().tolist() == [[1, 0]]

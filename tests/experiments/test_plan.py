@@ -104,6 +104,22 @@ def test_the_resolved_config_repeats_the_plan_after_presets_change(arguments, mo
     assert (again.digest, rows(again), again.config) == (plan.digest, rows(plan), plan.config)
 
 
+@pytest.mark.parametrize(
+    "arguments",
+    [
+        "method=vdn env.reward=rate,fair",
+        "method=mappo,greedy env.switch_cost=none,0.1 env.p_on=0.1,[0.1,0.2] env.n_channels=2",
+        "method=mappo env.arrival_rate=0.2 env.n_agents=4,10 preset=paper,tuned",
+        "method=vdn env.slot_counter=none,10 steps=24000",
+    ],
+)
+def test_the_resolved_config_repeats_a_sweep_that_changes_budget_or_presets(arguments):
+    plan = plan_of(*arguments.split())
+    Path("config.yaml").write_bytes(yaml_bytes(plan.config))
+    again = plan_of("config.yaml")
+    assert (again.digest, rows(again), again.config) == (plan.digest, rows(plan), plan.config)
+
+
 def test_variants_choose_cases_and_each_keeps_its_row():
     cases = "[{when: {variant: Slow}, alpha: 0.01}]"
     path = write("a.yaml", f"method: {{name: greedy, cases: {cases}}}\nvariant: [plain, Slow, same, again]")

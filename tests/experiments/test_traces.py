@@ -8,7 +8,9 @@ import pytest
 
 import jaxdsa
 from jaxdsa import ConfigError, make_env
+from jaxdsa.envs.spectrum import SpectrumAccess
 from jaxdsa.experiments import api, evaluation
+from jaxdsa.experiments.resolved import yaml_bytes
 from jaxdsa.traces import Trace, convert, save_trace
 from jaxdsa.traces.summary import MIN_SLOTS_TO_TRAIN
 from tests.envs.spectrum.play import play
@@ -65,6 +67,40 @@ def test_a_run_is_identified_by_the_content_of_its_trace(started):
     assert (
         evaluation.evaluate(Path("a"), ["env.trace=moved.npz"], Path("b")).runs["eval_ack_rate"] == 1
     ).all()
+
+
+def test_a_sweep_over_traces_of_different_widths_resumes():
+    plan = plan_of(f"env.trace={changing_sides()},{saved('wide.npz', [[0] * 3] * 80)}", *SHORT)
+    Path("config.yaml").write_bytes(yaml_bytes(plan.config))
+    assert plan_of("config.yaml").digest == plan.digest
+
+
+def test_policies_are_scored_on_all_of_an_unseen_trace_and_never_on_what_trained_them():
+    jaxdsa.run("env.n_channels=2", "env.p_on=0.1", *SHORT, out="chain")
+    (setting,) = evaluation.evaluate(
+        Path("chain"), [f"env.trace={changing_sides()}"], Path("b")
+    ).settings.values()
+    assert setting["exact"]["Best fixed assignment"]["ack_rate"] == 0.75
+
+    jaxdsa.run("env.trace=day.npz", *SHORT, out="recorded")
+    for share in (0, 0.5):
+        with pytest.raises(ConfigError, match="slots that were trained on"):
+            evaluation.evaluate(Path("recorded"), [f"env.held_out={share}"], Path("c"))
+
+
+def test_a_population_is_not_ranked_on_the_held_out_stretch():
+    env = make_env("dsa", trace=changing_sides(), n_agents=1, episode_length=10)
+    method = jaxdsa.make_method("greedy", env, alpha=0.001, rollout_length=10)
+    # A small ε is best on the training stretch, and a large one on the held-out.
+    result = jaxdsa.pbt(jax.random.key(0), env, method, 200, size=8, rounds=1, episodes=16, epsilon=(0, 1))
+    assert result.settings["epsilon"] < 0.3 and result.evaluation["ack_rate"] < 0.3
+
+
+def test_a_subclass_can_name_its_trace():
+    class Lab(SpectrumAccess):
+        trace = changing_sides()
+
+    assert make_env(Lab, episode_length=10).n_channels == 2
 
 
 def test_a_rewritten_trace_is_not_served_from_a_compiled_program():

@@ -37,7 +37,7 @@ def test_a_limit_is_held_and_a_slack_one_costs_nothing():
 
 def test_the_price_follows_the_rewards_scale_and_is_never_negative():
     def price(reward, cost):
-        return float(Multiplier.initial().after(jnp.full(3, reward), jnp.full(3, cost), 0.1).price)
+        return float(Multiplier.initial().after(reward, cost, 0.1).price)
 
     assert price(100.0, 0.9) == approx(100 * price(1.0, 0.9)) and price(1.0, 0.9) > 0
     assert price(1.0, 0.05) == price(0.0, 0.0) == 0
@@ -59,6 +59,24 @@ def test_the_least_collisions_are_those_of_a_user_who_knows_the_pus(settings):
     make_method("mappo", env, cost_limit=least + 0.001)
     with pytest.raises(ConfigError, match=r"impossible.*idle_action=true"):
         make_method("mappo", env, cost_limit=least - 0.001)
+
+
+@pytest.mark.parametrize(
+    ("settings", "least"),
+    [
+        ({"p_join": 0.1, "p_leave": 0.1}, 0.3),
+        ({"arrival_rate": 0.5}, 0.15),
+        ({"occupancy": "fixed_pattern"}, 0.1),
+    ],
+)
+def test_other_models_have_a_least_too(settings, least):
+    assert least_pu_collision(make_env("dsa", **settings)) == approx(least, rel=0.02)
+
+
+def test_the_limit_is_on_the_users_who_are_there():
+    env = make_env("dsa", n_agents=1, n_channels=1, idle_action=True, history=1, p_join=0.1, p_leave=0.1)
+    found = trained(env, make_method("mappo", env, cost_limit=0.15, lr_decay=1), 24_000, cost_limit=[0.15])
+    assert found["pu_collision"] == approx([0.15], rel=0.2)
 
 
 def test_a_limit_needs_a_task_with_a_cost():

@@ -98,3 +98,24 @@ def test_a_diverged_member_takes_over_the_best_ones_learning_but_keeps_its_own_r
 def test_refusals(settings, message):
     with pytest.raises(ConfigError, match=message):
         make_population(make_method("vdn", make_env("dsa")), **settings)
+
+
+class Eager(Method):
+    """Sends with a fixed chance."""
+
+    chance: float = 0.5
+    cost_limit: float = 1.0
+
+    def act(self, key, env, params, memory, view, clock):
+        return Decision(None, jax.random.uniform(key, (1,)) > self.chance)
+
+
+@pytest.mark.parametrize(
+    ("settings", "limit", "low", "high"),
+    [({}, 1.0, 0.85, 1), ({}, 0.15, 0.25, 0.45), ({"pu_penalty": 100}, 1.0, 0, 0.15)],
+)
+def test_members_are_ranked_by_their_reward_within_their_limit(settings, limit, low, high):
+    env = make_env("dsa", n_agents=1, n_channels=1, idle_action=True, **settings)
+    method = make_method(Eager, env, cost_limit=limit)
+    result = pbt(jax.random.key(0), env, method, 120, size=32, rounds=1, episodes=16, chance=(0, 1))
+    assert low <= result.settings["chance"] <= high

@@ -61,6 +61,8 @@ def channel_picture(view: View, episodes: Mapping[str, Mapping[str, np.ndarray]]
     caption = [
         "The last slots of one evaluation episode of each setting's first seed. A number is the user who had "
         "the channel alone, and a dot grows with the share of all users who sent there in vain.",
+        *["With capture, blue is a packet that arrived, and an orange dot a channel on which none did."]
+        * any("acked" in episodes[setting.id] for setting in settings),
         "Blue rows are users sharing the spectrum; a track of large dots with no blue is herding.",
         *view.notes,
         *notes,
@@ -71,6 +73,8 @@ def channel_picture(view: View, episodes: Mapping[str, Mapping[str, np.ndarray]]
 
 def _draw_episode(ax: Axes, episode: Mapping[str, np.ndarray], n_slots: int, cell: float) -> None:
     """`cell` is about a cell's side, in points."""
+    if "acked" in episode and len(episode["acked"]) > 1:  # a slot's ACKs are known one slot later
+        episode = {name: steps[1:] if name == "acked" else steps[:-1] for name, steps in episode.items()}
     actions, busy = episode["actions"][-n_slots:], episode["busy"][-n_slots:].astype(bool)
     if "active" in episode:
         actions = np.where(episode["active"][-n_slots:], actions, -1)
@@ -78,6 +82,9 @@ def _draw_episode(ax: Axes, episode: Mapping[str, np.ndarray], n_slots: int, cel
     n_channels = busy.shape[1]
     count, user = occupancy(actions, n_channels)
     alone = (count == 1) & ~busy
+    if "acked" in episode:
+        successes, user = occupancy(np.where(episode["acked"][-n_slots:], actions, -1), n_channels)
+        alone = successes > 0
     ax.pcolormesh(
         np.append(slots, slots[-1] + 1) - 0.5,
         np.arange(n_channels + 1) - 0.5,
@@ -88,7 +95,7 @@ def _draw_episode(ax: Axes, episode: Mapping[str, np.ndarray], n_slots: int, cel
         edgecolors="0.95",
         linewidth=0.04 * cell,
     )
-    for lost, colour in [((count > 1) & ~busy, canvas.VERMILION), ((count > 0) & busy, _ON_PU)]:
+    for lost, colour in [((count > 0) & ~busy & ~alone, canvas.VERMILION), ((count > 0) & busy, _ON_PU)]:
         t, channel = np.nonzero(lost)
         area = cell**2 * np.maximum(count[lost] / actions.shape[1], 0.1)  # smaller ones would vanish
         ax.scatter(slots[t], channel, area, color=colour, linewidths=0)

@@ -5,7 +5,7 @@ from typing import Any
 import numpy as np
 
 from jaxdsa.envs.spectrum import exact
-from jaxdsa.envs.spectrum.occupancy import Markov
+from jaxdsa.envs.spectrum.occupancy import FixedPattern, Markov
 from jaxdsa.envs.spectrum.propagation import Rayleigh
 from jaxdsa.envs.spectrum.traffic import Queues
 
@@ -53,8 +53,25 @@ def exact_values(env: Any) -> dict[str, dict[str, float]]:
 
 
 def least_pu_collision(env: Any) -> float:
-    """No policy has less: all users take the channel that is least likely busy, given the last slot's PUs."""
-    if env.idle_action or env.traffic != Queues() or type(env.occupancy) is not Markov:
+    """No policy has less. It is 0 where users can idle, and for a part that is not known here."""
+    if env.idle_action or type(env.traffic) is not Queues:
+        return 0.0
+    if (rate := env.traffic.arrival_rate) is None:
+        return _least_risk(env)
+    # A user sends at least in each slot that follows an arrival.
+    arrives = np.asarray(rate) if env.traffic.arrivals == "bernoulli" else -np.expm1(-np.asarray(rate))
+    return float(arrives.mean()) * (1 - 1 / env.episode_length) * _least_risk(env)
+
+
+def _least_risk(env: Any) -> float:
+    """That of the channel least likely to be busy, for one who knows the last slot's PUs."""
+    if (
+        type(env.occupancy) is FixedPattern
+        and not env.pu_sensing
+        and env.occupancy.group_size < env.n_channels
+    ):
+        return min(env.occupancy.p_switch, 1 - env.occupancy.p_switch) * (1 - 1 / env.episode_length)
+    if type(env.occupancy) is not Markov:
         return 0.0
     if env.trace:
         stretches = env.stretch, env.for_evaluation().stretch

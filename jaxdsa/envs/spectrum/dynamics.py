@@ -36,6 +36,7 @@ class State(NamedTuple):
     level: Array  # [K] or [N, K]
     sensed: Array
     tuned: Array | None
+    acked: Array | None  # in the last slot; kept for pictures where being alone does not decide it
     totals: Array  # [N]: each user's rates summed over the episode
     slots: Array  # [N]: and the slots in which it was present
     time: Array
@@ -53,6 +54,7 @@ def begin(env: Any, drawn: Drawn) -> State:
         jnp.zeros(shape, jnp.float32),
         **_band(env, drawn, *(each.reset(env, drawn.chance(number)) for number, each in enumerate(parts))),
         tuned=None if env.switch_cost is None else choices[0],
+        acked=None if env.propagation.capture_db is None else jnp.zeros(env.n_agents, bool),
         totals=jnp.zeros(env.n_agents, jnp.float32),
         slots=jnp.zeros(env.n_agents, jnp.int32),
         time=jnp.int32(0),
@@ -111,6 +113,7 @@ def advance(
         signals,
         **_band(env, drawn, occupancy, propagation, traffic),
         tuned=None if state.tuned is None else jnp.where(slot.sent, choice, state.tuned),
+        acked=None if state.acked is None else slot.ack,
         totals=slot.totals,
         slots=slot.slots,
         time=state.time + 1,
@@ -118,9 +121,7 @@ def advance(
     reward = array(env.reward(env, slot)) - env.pu_penalty * slot.hit_pu
     extras = {"ack": slot.ack, "rate": slot.rate, "collided": slot.collided, "offered": offered}
     extras |= {} if active is None else {"active": active}
-    # Scaled so that its mean over all users is `pu_collision`, which leaves out the absent ones.
-    share = 1.0 if present is None else jnp.maximum(present.mean(dtype=jnp.float32), 1e-9)
-    return after, (reward, measures, extras | {"cost": slot.hit_pu.astype(jnp.float32) / share})
+    return after, (reward, measures, extras | {"cost": slot.hit_pu.astype(jnp.float32)})
 
 
 def _transmit(

@@ -1,6 +1,6 @@
 """When the primary users (PUs) are on their channels."""
 
-from typing import Any
+from typing import Any, ClassVar
 
 import jax
 import jax.numpy as jnp
@@ -16,6 +16,8 @@ from jaxdsa.settings import setting
 class Occupancy(Part):
     """Subclass this and define `reset` and `step`, and `busy` unless the state is the PU flags."""
 
+    uses_chain: ClassVar[bool] = False  # reads the task's p_on and p_off, which are otherwise refused
+
     def reset(self, env: Any, chance: Chance) -> Any:
         raise NotImplementedError
 
@@ -29,6 +31,8 @@ class Occupancy(Part):
 
 class Markov(Occupancy):
     """A two-state chain on each channel, with the task's `p_on` and `p_off`."""
+
+    uses_chain: ClassVar[bool] = True
 
     correlation: float | None = setting(
         None, "Chance that a channel shows its block's first one in a slot.", low=0, high=1, static=False

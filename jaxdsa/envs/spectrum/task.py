@@ -12,17 +12,18 @@ from jaxdsa.envs.protocol import Entities, Env, Scene, TimeStep
 from jaxdsa.envs.spectrum import bounds, dynamics, view
 from jaxdsa.envs.spectrum.dynamics import Drawn, State
 from jaxdsa.envs.spectrum.metrics import Measures
-from jaxdsa.envs.spectrum.occupancy import OCCUPANCIES, FixedPattern, Markov, Occupancy, Replayed
+from jaxdsa.envs.spectrum.occupancy import OCCUPANCIES, Markov, Occupancy, Replayed
 from jaxdsa.envs.spectrum.part import OneOrEach, array, require_length
-from jaxdsa.envs.spectrum.propagation import PROPAGATIONS, Propagation, Rayleigh
+from jaxdsa.envs.spectrum.propagation import PROPAGATIONS, Propagation
 from jaxdsa.envs.spectrum.recording import Recording
-from jaxdsa.envs.spectrum.rewards import REWARDS, Ack, Fair, Rate, Reward
-from jaxdsa.envs.spectrum.sensing import SENSINGS, Detector, Sensing
+from jaxdsa.envs.spectrum.rewards import REWARDS, Fair, Reward
+from jaxdsa.envs.spectrum.sensing import SENSINGS, Sensing
 from jaxdsa.envs.spectrum.traffic import TRAFFICS, Queues, Traffic
 from jaxdsa.envs.spectrum.view import Record
 from jaxdsa.errors import ConfigError
-from jaxdsa.settings import part, setting
+from jaxdsa.settings import declarations, parse, part, setting
 
+_CHAIN = "p_on", "p_off", "shift_p_on", "shift_p_off"
 FAMILIES = {"dsa": 24_000, "dsa_lasting": 120_000, "dsa_turns": 360_000}  # with their default steps
 
 
@@ -66,8 +67,8 @@ class SpectrumAccess(Env):
     reward: Reward = part("rate", "What users are paid, or module:Class.", REWARDS)
 
     main_metric: ClassVar[str] = "throughput"
+    objective: ClassVar[str | None] = "return"  # it ranks as throughput does, unless the reward is another
     cost_metric: ClassVar[str | None] = "pu_collision"
-    episode_metrics: ClassVar[tuple[str, ...]] = ("jain_long_run", "worst_user")
     lower_is_better: ClassVar[tuple[str, ...]] = (
         *("collision", "su_collision", "pu_collision", "pu_hit"),
         *("delay", "queue", "dropped", "switches"),
@@ -79,6 +80,7 @@ class SpectrumAccess(Env):
         "pu_hit": "share of the PUs' busy slots",
         "delay": "slots",
         "queue": "packets per user",
+        "delivered": "share of arrivals",
         "dropped": "share of arrivals",
         **dict.fromkeys(
             ("ack_rate", "collision", "su_collision", "pu_collision", "switches"), "share of users"
@@ -93,22 +95,26 @@ class SpectrumAccess(Env):
     @property
     def family(self) -> str:  # type: ignore[override]
         """`dsa` while an action can affect no later slot, so that its presets may ignore the future."""
-        known = (Markov, FixedPattern, Rayleigh, Detector, Queues, Rate, Ack, Fair)
-        own = (
-            any(type(each) not in known for each in self.parts) or type(self).step is not SpectrumAccess.step
-        )
-        if own or self.traffic != Queues() or self.switch_cost is not None:
+        own_rules = type(self).step is not SpectrumAccess.step
+        if own_rules or self.traffic != Queues() or self.switch_cost is not None:
             return "dsa_lasting"
-        return "dsa_turns" if self.slot_counter or type(self.reward) is Fair else "dsa"
+        return "dsa_turns" if self.slot_counter or isinstance(self.reward, Fair) else "dsa"
 
     @property
     def default_steps(self) -> int:  # type: ignore[override]
         return FAMILIES[self.family]
 
     @property
+    def episode_metrics(self) -> tuple[str, ...]:  # type: ignore[override]
+        return "jain_long_run", "worst_user", *("delay", "delivered", "dropped") * self._queued
+
+    @property
+    def _queued(self) -> bool:
+        return isinstance(self.traffic, Queues) and self.traffic.arrival_rate is not None
+
+    @property
     def table_metrics(self) -> tuple[str, ...]:  # type: ignore[override]
-        queued = getattr(self.traffic, "arrival_rate", None) is not None and isinstance(self.traffic, Queues)
-        shown = {"ack_rate": self.trace, "delay": queued, "dropped": queued}
+        shown = {"ack_rate": self.trace, "delay": self._queued, "delivered": self._queued}
         return "throughput", "jain_long_run", "collision", *(name for name in shown if shown[name])
 
     @property
@@ -169,7 +175,8 @@ class SpectrumAccess(Env):
 
     def snapshot(self, state: State) -> dict[str, Array]:
         active = dynamics.active_users(self, state.traffic)
-        return {"busy": state.busy} | ({} if active is None else {"active": active})
+        found = {"busy": state.busy, "active": active, "acked": state.acked}
+        return {name: flags for name, flags in found.items() if flags is not None}
 
     def entities(self, scene: Scene) -> Entities:
         return view.entities(self, scene)
@@ -192,6 +199,20 @@ class SpectrumAccess(Env):
 
     def for_evaluation(self) -> Self:
         return self.replace(trace=self.trace.scoring()) if self.trace else self
+
+    def retested(self, changes: dict[str, Any]) -> dict[str, Any]:
+        trace, defaults = changes.get("trace", self.trace), declarations(SpectrumAccess())
+        if not isinstance(trace, Recording):
+            return {"held_out": type(self).held_out} | changes
+        if self.trace is None or trace.digest != self.trace.digest:  # all of it is unseen
+            replaced = (*_CHAIN, "shift_step", "correlation", "block_size")
+            return {name: defaults[name].default for name in replaced} | {"held_out": 0} | changes
+        share = parse("held_out", defaults["held_out"], changes.get("held_out", self.held_out))
+        if self.held_out and not 0 < share <= self.held_out:
+            raise ConfigError(
+                f"held_out={share:g} would score slots that were trained on. Use {self.held_out:g} or less."
+            )
+        return changes
 
     def completed(self, given: Mapping[str, Any]) -> Self:
         return (
@@ -219,11 +240,10 @@ class SpectrumAccess(Env):
             each.check_task(self)
 
     def _check_chain(self) -> None:
-        names = "p_on", "p_off", "shift_p_on", "shift_p_off"
-        changed = [name for name in names if getattr(self, name) != getattr(type(self), name)]
-        if changed and type(self.pus) in (Replayed, FixedPattern):
+        changed = [name for name in _CHAIN if getattr(self, name) != getattr(type(self), name)]
+        if changed and not self.pus.uses_chain:
             raise ConfigError(f"{changed[0]} belongs to the Markov PUs, which this task replaces. Remove it.")
-        for name in names:
+        for name in _CHAIN:
             require_length(name, getattr(self, name), self.n_channels, "channels")
         if not (np.add(self.p_on, self.p_off).all() and np.add(*self.final_chain()).all()):
             raise ConfigError(
@@ -244,7 +264,7 @@ class SpectrumAccess(Env):
     def check_cost_limit(self, limit: float) -> None:
         if type(self) is SpectrumAccess and limit < (least := bounds.least_pu_collision(self)):
             raise ConfigError(
-                f"cost_limit={limit:g} is impossible: users who must always send meet a PU in at least "
+                f"cost_limit={limit:g} is impossible: users who cannot idle meet a PU in at least "
                 f"{least:.3g} of their slots. Set env.idle_action=true, or raise the limit."
             )
 

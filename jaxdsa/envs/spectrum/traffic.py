@@ -38,8 +38,7 @@ class Traffic(Part):
 class State(NamedTuple):
     present: Any  # bool [N]
     waited: Any  # [N, queue_size]: each packet's slots since it arrived, oldest first; 0 for no packet
-    arrived: Any  # in the last slot, summed over users
-    dropped: Any
+    counts: Any  # so far in the episode: packets that arrived, were dropped and delivered, and their delays
 
 
 class Queues(Traffic):
@@ -65,14 +64,14 @@ class Queues(Traffic):
             raise ConfigError("An arrival_rate above 1 needs arrivals=poisson.")
 
     def reset(self, env: Any, chance: Chance) -> State:
-        state = State(None, None, None, None)
+        state = State(None, None, None)
         if self.p_join is not None and self.p_leave is not None:
             share = self.p_join / (self.p_join + self.p_leave)
             state = state._replace(present=chance.uniforms(env.n_agents) < share)
         if self.arrival_rate is None:
             return state
         empty = jnp.zeros((env.n_agents, self.queue_size), jnp.int32)
-        return state._replace(waited=empty, arrived=jnp.int32(0), dropped=jnp.int32(0))
+        return state._replace(waited=empty, counts=jnp.zeros(4, jnp.float32))
 
     def step(self, env: Any, chance: Chance, state: State, ack: Array) -> State:
         if self.p_join is not None and self.p_leave is not None:
@@ -82,11 +81,13 @@ class Queues(Traffic):
             return state
         here = True if state.present is None else state.present
         arrived = self._arrivals(chance.other(0).uniforms(env.n_agents)) * here
+        delays = state.waited[:, 0] * ack
         waited = jnp.where(ack[:, None], jnp.pad(state.waited[:, 1:], ((0, 0), (0, 1))), state.waited)
         wanted = jnp.sum(waited > 0, axis=1, dtype=jnp.int32) + arrived
         kept = jnp.minimum(wanted, self.queue_size) * here  # a user who leaves drops its queue
         waited = jnp.where(jnp.arange(self.queue_size) < kept[:, None], waited + 1, 0)
-        return State(state.present, waited, *(jnp.sum(x, dtype=jnp.int32) for x in (arrived, wanted - kept)))
+        news = jnp.stack([arrived, wanted - kept, ack, delays]).sum(axis=1, dtype=jnp.float32)
+        return State(state.present, waited, state.counts + news)
 
     def _arrivals(self, uniform: Array) -> Array:
         rate = array(self.arrival_rate)
@@ -108,10 +109,12 @@ class Queues(Traffic):
         if self.arrival_rate is None:
             return {}
         users = env.n_agents if before.present is None else before.present.sum()
+        arrived, dropped, delivered, delays = after.counts
         return {
-            "delay": ratio(jnp.sum(before.waited[:, 0] * ack), ack.sum(), otherwise=None),
+            "delay": ratio(delays, delivered, otherwise=None),
+            "delivered": ratio(delivered, arrived, otherwise=None),
+            "dropped": ratio(dropped, arrived, otherwise=None),
             "queue": ratio(jnp.sum(before.waited > 0), users),
-            "dropped": ratio(after.dropped, after.arrived),
         }
 
 

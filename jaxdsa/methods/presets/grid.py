@@ -3,10 +3,11 @@
 from jaxdsa.methods.presets.published import Preset
 
 # Until the first reward every target is 0. With 64 units, QDN often did not recover from that.
-_NETWORK: Preset = {"n_envs": 16, "hidden": 128, "id_scale": 0.3, "gamma": 0.95, "reward_scale": 0.01}
+_NETWORK: Preset = {"n_envs": 16, "hidden": 128, "id_scale": 0.3, "gamma": 0.95, "reward_scale": 0.1}
 Q: Preset = {
     **_NETWORK,
-    "lr": 2e-3,
+    "lr": 1e-3,
+    "anneal": 0.75,
     "rollout_length": 1,
     "window": 8,
     "td_lambda": 0.7,
@@ -16,7 +17,7 @@ Q: Preset = {
     "mixer_hidden": 32,
     "mixing_units": 8,
 }
-PPO: Preset = {**_NETWORK, "lr": 2e-3, "rollout_length": 32, "minibatches": 2, "critic_hidden": (64,)}
+PPO: Preset = {**_NETWORK, "lr": 1e-3, "rollout_length": 32, "minibatches": 2, "critic_hidden": (64,)}
 CHANGES: dict[str, Preset] = {
     "refil": {"hidden": 32, "heads": 2, "mixer_hidden": 16, "mixer_heads": 1, "batch_size": 4},
 }

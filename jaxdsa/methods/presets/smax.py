@@ -29,9 +29,10 @@ PPO: Preset = {
     "minibatches": 4,
     "entropy": 0.005,
 }
+_FASTER: Preset = {"lr": 3e-3}
 CHANGES: dict[str, Preset] = {
-    "qmix": {"lr": 3e-3},
+    **dict.fromkeys(("qmix", "vdn"), _FASTER),
     # Attention runs for every pair of units, three times over, so these are narrower.
-    "refil": {"hidden": 32, "heads": 2, "mixer_hidden": 16, "mixer_heads": 1, "batch_size": 8},
+    "refil": {**_FASTER, "hidden": 32, "heads": 2, "mixer_hidden": 16, "mixer_heads": 1, "batch_size": 8},
 }
 PAPER: Preset = {"reward_scale": Q["reward_scale"]}

@@ -29,7 +29,9 @@ def at_random(env):
 
 
 def mean(ts, metric):
-    return np.average(ts.metrics[metric].astype(float), weights=ts.weights.get(metric))
+    slots = -1 if metric in ("delay", "delivered", "dropped") else slice(None)
+    weights = ts.weights[metric][:, slots] if metric in ts.weights else None
+    return np.average(ts.metrics[metric][:, slots].astype(float), weights=weights)
 
 
 def correlation(a, b):

@@ -160,9 +160,18 @@ def test_queue_delay_and_littles_law():
 def test_an_overloaded_queue_drops_the_excess_of_poisson_arrivals():
     env = dsa(n_agents=2, n_channels=2, arrival_rate=[2.5, 0], arrivals="poisson", queue_size=5, **NO_PUS)
     states, ts = play(env, [0, 0])
-    arrived = states.traffic.arrived[0, 1:]
+    arrived = np.diff(states.traffic.counts[0, :, 0]).astype(int)
     assert np.bincount(arrived)[:6] / arrived.size == approx(stats.poisson.pmf(range(6), 2.5), abs=0.01)
     assert mean(ts, "dropped") == approx(1 - 1 / 2.5, abs=0.01) and mean(ts, "collision") == 0
+
+
+def test_starved_users_show_in_the_delivered_share_before_any_queue_overflows():
+    env = dsa(100, n_agents=2, idle_action=True, arrival_rate=0.05, **NO_PUS)
+    _, ts = play(env, [0, 1], episodes=500)
+    assert (mean(ts, "delay"), mean(ts, "dropped")) == (1, 0) and mean(ts, "delivered") == approx(
+        0.5, abs=0.03
+    )
+    assert "delivered" in env.table_metrics
 
 
 def test_absent_users_neither_interfere_nor_count():
@@ -213,6 +222,7 @@ def test_the_worst_user_and_the_fair_reward():
 def test_all_models_together_keep_the_protocol():
     env = make_env("dsa", **EVERYTHING)
     jaxdsa.check_env(env, episodes=16)
+    assert max(values.max() for values in play(env, at_random(env), 16)[1].metrics.values()) < 30
     assert (
         sum(width for width, _ in env.describe_observation()) == env.reset(jax.random.key(0))[1].obs.shape[1]
     )
