@@ -9,4 +9,4 @@ method:
   - {name: mappo, gamma: [0, 0.8]}
   - qdn
   - ippo
-n_seeds: 8
+seeds: [8, 9, 10, 11, 12, 13, 14, 15]

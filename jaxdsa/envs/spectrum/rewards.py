@@ -32,7 +32,7 @@ class Fair(Reward):
     """The rate, weighted by the slope of an α-fair utility at what the user has earned in this episode."""
 
     alpha: float = setting(
-        3.0, "0 is the sum of rates, 1 proportional fairness, more nears max-min.", low=0, high=10
+        4.0, "0 is the sum of rates, 1 proportional fairness, more nears max-min.", low=0, high=10
     )
 
     head_start: float = setting(10.0, "Successes that each user is credited with at first.", low=0.01)

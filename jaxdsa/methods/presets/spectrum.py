@@ -116,13 +116,13 @@ DSA: dict[str, dict[str, Preset]] = {
 
 def lasting(name: str) -> Preset:
     """With queues or switching costs, where an action reaches a few slots ahead."""
-    # An actor that stops trying switches never learns that they pay. The more agents share one reward, the
-    # weaker each one's signal, and the less entropy it can bear.
-    keep_trying = {"entropy": lambda env: round(0.15 / env.n_agents**1.5, 6)}
-    return {"gamma": 0.8, **(keep_trying if name in ("ippo", "mappo") else {})}
+    if name in ("ippo", "mappo"):  # an actor that stops trying switches never learns that they pay
+        return {"gamma": 0.8, "entropy": lambda env: round(0.003 + 0.15 * (env.switch_cost or 0), 6)}
+    return {"gamma": 0.8} | ({} if name.startswith("coma") else {"id_scale": 0.6})  # or QDN stays put
 
 
 def turns(name: str) -> Preset:
     """With a slot counter or the fair reward. A weaker ID lets the counter change who gives way."""
     steadier = {"lr": 1e-3, "rollout_length": 60}
-    return {"hidden": 64, "id_scale": 1.0, **(steadier if name in ("ippo", "mappo") else {})}
+    quieter = {"anneal": 0.05, "epsilon_end": 0.003}
+    return {"hidden": 64, "id_scale": 1.0, **quieter, **(steadier if name in ("ippo", "mappo") else {})}
