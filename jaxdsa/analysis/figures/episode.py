@@ -19,8 +19,8 @@ Episode = Mapping[str, np.ndarray]
 MAX_PANELS = 12
 # Bottom layer first. An episode holds rectangles (row, column, height, width) for each step.
 _COLOURS = {
-    "floor": "#f2f2f2",
-    "goal": "#cdeee2",
+    "floor": "#e2e2e2",
+    "goal": "#b5e3d2",
     "walls": "#444444",
     "open_doors": "#ffffff",
     "shut_doors": "#b08850",
