@@ -1,5 +1,6 @@
 """The progress bar. It draws on a terminal or in a notebook, and writes nothing to a pipe."""
 
+import importlib.util
 import sys
 from typing import Self
 
@@ -20,6 +21,7 @@ class Bar:
 
     def __init__(self, quiet: bool) -> None:
         console = Console(stderr=True)
+        widgets = console.is_jupyter and importlib.util.find_spec("ipywidgets")  # Rich draws with them there
         self.progress = progress.Progress(
             progress.TextColumn("{task.description:.40}", markup=False),
             progress.BarColumn(),
@@ -29,7 +31,7 @@ class Bar:
             console=console,
             transient=True,
             refresh_per_second=2,
-            disable=quiet or not (sys.stderr.isatty() or console.is_jupyter),
+            disable=quiet or not (sys.stderr.isatty() or widgets),
         )
         self.task = self.progress.add_task("", total=None)
 

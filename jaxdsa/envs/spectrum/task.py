@@ -24,7 +24,8 @@ from jaxdsa.errors import ConfigError
 from jaxdsa.settings import declarations, parse, part, setting
 
 _CHAIN = "p_on", "p_off", "shift_p_on", "shift_p_off"
-FAMILIES = {"dsa": 24_000, "dsa_lasting": 120_000, "dsa_turns": 360_000}  # with their default steps
+# With their default steps.
+FAMILIES = {"dsa": 24_000, "dsa_recorded": 120_000, "dsa_lasting": 120_000, "dsa_turns": 360_000}
 
 
 class SpectrumAccess(Env):
@@ -94,11 +95,13 @@ class SpectrumAccess(Env):
 
     @property
     def family(self) -> str:  # type: ignore[override]
-        """`dsa` while an action can affect no later slot, so that its presets may ignore the future."""
+        """All but `dsa_lasting` have presets that ignore the future, which no action affects there."""
         own_rules = type(self).step is not SpectrumAccess.step
         if own_rules or self.traffic != Queues() or self.switch_cost is not None:
             return "dsa_lasting"
-        return "dsa_turns" if self.slot_counter or isinstance(self.reward, Fair) else "dsa"
+        if self.slot_counter or isinstance(self.reward, Fair):
+            return "dsa_turns"
+        return "dsa_recorded" if self.trace else "dsa"
 
     @property
     def default_steps(self) -> int:  # type: ignore[override]

@@ -14,6 +14,7 @@ def presets_of(name: str, learns_q: bool) -> dict[str, dict[str, Preset]]:
     on_dsa = spectrum.DSA[name]
     return {
         "dsa": on_dsa,
+        "dsa_recorded": on_dsa | {"tuned": on_dsa["tuned"] | spectrum.recorded(name)},
         "dsa_lasting": on_dsa | {"tuned": on_dsa["tuned"] | spectrum.lasting(name)},
         "dsa_turns": on_dsa | {"tuned": on_dsa["tuned"] | spectrum.turns(name)},
         "grid": on(grid),

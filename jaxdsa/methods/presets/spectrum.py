@@ -114,6 +114,11 @@ DSA: dict[str, dict[str, Preset]] = {
 }
 
 
+def recorded(name: str) -> Preset:
+    """On a trace. Real PUs stay long, so an actor must explore until it learns to leave a busy channel."""
+    return {"entropy": 0.03} if name in ("ippo", "mappo") else {}
+
+
 def lasting(name: str) -> Preset:
     """With queues or switching costs, where an action reaches a few slots ahead."""
     if name in ("ippo", "mappo"):  # an actor that stops trying switches never learns that they pay
