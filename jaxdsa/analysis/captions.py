@@ -57,9 +57,13 @@ def protocol(study: Study, phase: str) -> list[str]:
 def _conditions(settings: Sequence[Setting]) -> list[str]:
     """What makes rows unlike, and is in none of their names."""
     sentences = []
+    tasks = dict.fromkeys(filter(None, (setting.info.get("description") for setting in settings)))
+    if len(tasks) == 1:  # otherwise the rows' names tell them apart
+        sentences.append(f"Task: {next(iter(tasks))}.")
     if len(budgets := group_by(settings, lambda s: s.row["steps"])) > 1:
         sentences.append(
-            "; ".join(f"{steps:,} on {listing(s.task for s in group)}" for steps, group in budgets.items())
+            "Budgets: "
+            + "; ".join(f"{steps:,} on {listing(s.task for s in group)}" for steps, group in budgets.items())
             + "."
         )
     for limit, group in group_by(settings, lambda s: s.info.get("method", {}).get("cost_limit")).items():

@@ -42,7 +42,7 @@ def export(
 ) -> Path:
     """Write the policy of the run that the key=value arguments choose, and return the ONNX file's path."""
     if importlib.util.find_spec("onnx") is None:
-        raise ConfigError("Exporting needs ONNX: pip install onnx onnxruntime")
+        raise ConfigError('Exporting needs ONNX. In the jaxdsa folder, run: pip install ".[onnx]"')
     from jaxdsa.experiments.onnx_policy import onnx_policy, require_exportable
 
     directory = Path(directory).expanduser()

@@ -162,6 +162,7 @@ def facts_for_reports(job: Job) -> dict[str, Any]:
     return {
         "eval_episodes": job.eval_episodes,
         "exact": job.env.exact_values(),
+        "description": job.env.describe(),
         "main_metric": job.env.main_metric,
         "table_metrics": list(dict.fromkeys([*job.env.table_metrics, *limited])),
         "units": job.env.units,

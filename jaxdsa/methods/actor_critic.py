@@ -81,7 +81,7 @@ class ActorCritic(Learner):
     normalize_values: bool = setting(True, "The critic predicts standardised returns.")
     normalize_advantages: bool = setting(True, "Standardise the advantages of each rollout.")
     cost_limit: float | None = setting(
-        None, "Hold the mean cost, which on dsa is pu_collision, at or below this.", above=0, static=False
+        None, "Steer the mean cost, which on dsa is pu_collision, down to this.", above=0, static=False
     )
 
     @property

@@ -45,6 +45,7 @@ class SettingRecord(pydantic.BaseModel):
     files: dict[str, str] = {}  # the hash of the file that a key such as env.trace names
     layout: dict[str, int] | None = None
     exact: dict[str, dict[str, float]]
+    description: str = ""
     main_metric: str
     table_metrics: list[str]
     units: dict[str, str]

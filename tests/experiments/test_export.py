@@ -161,4 +161,4 @@ def test_a_refusal_exits_2_and_changes_nothing(frozen, arguments, message):
 def test_the_missing_extra_is_named(frozen, monkeypatch):
     monkeypatch.setitem(sys.modules, "onnx", None)
     result = export(frozen)
-    assert result.exit_code == 2 and "pip install onnx" in result.stderr
+    assert result.exit_code == 2 and 'pip install ".[onnx]"' in result.stderr

@@ -8,6 +8,8 @@ import pytest
 
 import jaxdsa
 from jaxdsa import ConfigError, make_env
+from jaxdsa.analysis import captions
+from jaxdsa.analysis.study import studies
 from jaxdsa.envs.spectrum import SpectrumAccess
 from jaxdsa.experiments import api, evaluation
 from jaxdsa.experiments.resolved import yaml_bytes
@@ -51,6 +53,14 @@ def test_scores_and_exact_values_come_from_the_held_out_stretch():
     assert [values["ack_rate"] for values in setting["exact"].values()] == [0.5, 1, 1]
     whole = make_env("dsa", trace="day.npz", n_agents=1, episode_length=10, held_out=0)
     assert whole.exact_values()["Best fixed assignment"]["ack_rate"] == 0.75
+
+
+def test_captions_say_what_no_rows_name_does():
+    results = jaxdsa.run(f"env.trace={changing_sides()}", *SHORT, out="a")
+    next(iter(results.settings.values()))["method"]["cost_limit"] = 0.15
+    caption = " ".join(captions.protocol(studies(results)[0], "eval"))
+    for fact in ("Task: 1 user, 2 channels", "the last 25% of the trace", "within 0.15: greedy"):
+        assert fact in caption
 
 
 def test_a_run_is_identified_by_the_content_of_its_trace(started):
