@@ -1,6 +1,6 @@
-# The three goal tasks at full size with shaping, for two cores.
+# QDN on the three goal tasks at full size with shaping, for two cores.
 env: [pass, secret_room, push_box]
 env.shaping: true
-method: [qdn, vdn, qmix]
+method: qdn
 steps: 1_000_000
 n_seeds: 5
