@@ -9,7 +9,8 @@ import pytest
 import jaxdsa
 from jaxdsa import make_env, make_method
 from jaxdsa.envs import ENVS
-from jaxdsa.methods import METHODS
+from jaxdsa.envs.spectrum import FAMILIES
+from jaxdsa.methods import METHODS, preset_used
 from jaxdsa.methods.protocol import Clock
 from jaxdsa.settings import declarations
 from tests.probes import KEY, LEARNERS, Counter, method_with, quick
@@ -82,9 +83,22 @@ def test_every_key_of_a_preset_is_a_setting(name):
         for part in (declaration.parts or {}).values():
             known |= declarations(recipe.cls(**{key: part()})).keys()
     assert recipe.presets["dsa"].keys() == {"paper", "tuned"}
-    assert recipe.presets.keys() <= {task.family for task in ENVS.values()}
+    assert recipe.presets.keys() <= {*FAMILIES, *(task().family for task in ENVS.values())}
     for presets in recipe.presets.values():
         assert set(recipe.settings).union(*presets.values()) - known == set()
+
+
+@pytest.mark.parametrize("task", ["island", "smax"])
+def test_every_learner_has_a_valid_tuned_preset_on_the_qdn_papers_tasks(task):
+    env = make_env(task)
+    for name in LEARNERS:
+        assert preset_used(name, env, "tuned") == "tuned" and make_method(name, env).gamma > 0.9
+
+
+@pytest.mark.parametrize(("name", "task"), [("qdn", "island"), ("refil", "smax")])
+def test_an_update_moves_every_weight_on_the_qdn_papers_tasks(name, task):
+    env = make_env(task, **{"map": "3s_vs_5z"} if task == "smax" else {})
+    assert unmoved(env, make_method(name, env, n_envs=2, rollout_length=16, buffer=200, **SMALL)) == []
 
 
 @pytest.mark.parametrize(("name", "factor", "decays"), [("vdn", 0.997, 997), ("vdn_boltzmann", 0.995, 459)])

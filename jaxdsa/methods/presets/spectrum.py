@@ -128,6 +128,7 @@ def lasting(name: str) -> Preset:
 
 def turns(name: str) -> Preset:
     """With a slot counter or the fair reward. A weaker ID lets the counter change who gives way."""
-    steadier = {"lr": 1e-3, "rollout_length": 60}
-    quieter = {"anneal": 0.05, "epsilon_end": 0.003}
-    return {"hidden": 64, "id_scale": 1.0, **quieter, **(steadier if name in ("ippo", "mappo") else {})}
+    wider = {"hidden": 64, "id_scale": 1.0}
+    if name in ("ippo", "mappo"):
+        return wider | {"lr": 1e-3, "rollout_length": 60}
+    return wider | ({} if name.startswith("coma") else {"anneal": 0.05, "epsilon_end": 0.003})

@@ -74,8 +74,13 @@ def _chance(env, method, runs, slots):
     """Uniform numbers in the shapes that the task and the method draw. NumPy's need no compiling."""
     rng = np.random.default_rng(0)
     shapes = jax.eval_shape(lambda key: (env.draw(key), method.draw(key, env)), jax.random.key(0))
-    task, own = jax.tree.map(lambda leaf: rng.random((runs, slots, *leaf.shape), np.float32), shapes)
-    return (task if isinstance(env, Bernoulli) else task._replace(fading=-np.log1p(-task.fading))), own
+
+    def drawn(leaf):
+        if leaf.dtype != np.float32:  # a key, which only further spectrum models use
+            return jax.random.wrap_key_data(np.zeros((runs, slots, 2), np.uint32))
+        return rng.random((runs, slots, *leaf.shape), np.float32)
+
+    return jax.tree.map(drawn, shapes)
 
 
 @functools.partial(jax.jit, static_argnums=3)

@@ -82,7 +82,9 @@ def _respond(env, method, chance, extras):
 
     def slot(memory, inputs):
         chance, extras = inputs
-        memory, actions, _ = method.act(chance, env, None, memory, View(*[None] * 6, extras), None)
+        memory, actions, _ = method.act(
+            chance, env, None, memory, View(None, None, None, True, None, None, extras), None
+        )
         ts = jax.tree.map(lambda _: None, blank_time_step(env)).replace(extras=extras)
         return method.observe(env, memory, actions, ts), actions
 
