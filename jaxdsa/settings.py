@@ -121,11 +121,19 @@ class Settings:
         redeclare(cls)
         dataclasses.dataclass(frozen=True, kw_only=True)(cls)
         fields = _fields(cls)
-        jax.tree_util.register_dataclass(
-            cls,
-            data_fields=[name for name, field in fields.items() if not field.static],
-            meta_fields=[name for name, field in fields.items() if field.static],
-        )
+        leaves = [name for name, field in fields.items() if not field.static]
+        static = [name for name, field in fields.items() if field.static]
+
+        def flatten(owner: Any) -> tuple[list, tuple]:
+            keyed = [(jax.tree_util.GetAttrKey(name), getattr(owner, name)) for name in leaves]
+            return keyed, (cls, *(getattr(owner, name) for name in static))
+
+        def unflatten(fixed: Any, children: Any) -> Any:
+            return cls(**dict(zip([*static, *leaves], [*fixed[1:], *children], strict=True)))
+
+        # Under `register_dataclass`, two classes with the same fields have equal structures, and one can
+        # be given the other's compiled program.
+        jax.tree_util.register_pytree_with_keys(cls, flatten, unflatten)
 
     def replace(self, **changes: Any) -> Self:
         """A copy with other values, for settings of its parts too. Nothing is checked, so tracers work."""

@@ -125,3 +125,10 @@ def test_parts_of_a_users_own_make_a_spectrum_task():
     found = jax.device_get(jaxdsa.train(jax.random.key(0), env, make_method("random", env), 120).evaluation)
     assert found["su_collision"] == 0 and found["pu_hit"] == 1 and not env.exact_values()
     assert found["throughput"] == pytest.approx(found["ack_rate"] * np.log2(101), rel=1e-4)
+
+
+def test_classes_with_the_same_settings_never_share_a_compiled_program():
+    class Twin(Small):
+        pass
+
+    assert jax.tree.structure(Twin()) != jax.tree.structure(Small()) == jax.tree.structure(Small())
