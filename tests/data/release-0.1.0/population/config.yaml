@@ -1,0 +1,85 @@
+env:
+- name: dsa
+  label: dsa
+  n_agents: 3
+  n_channels: 2
+  p_on: 0.3
+  p_off: 0.5
+  mean_gain: 10.0
+  noise: 0.1
+  history: 2
+  episode_length: 20
+  idle_action: false
+  pu_sensing: false
+  pu_penalty: 0.0
+  shift_step: null
+  shift_p_on: null
+  shift_p_off: null
+  trace: null
+  held_out: 0.25
+  switch_cost: null
+  slot_counter: null
+  occupancy: markov
+  correlation: null
+  block_size: null
+  propagation: rayleigh
+  capture_db: null
+  user_gain_db: null
+  shadowing_db: null
+  fading_correlation: null
+  sensing: detector
+  false_alarm: null
+  miss: null
+  traffic: queues
+  arrival_rate: null
+  arrivals: bernoulli
+  queue_size: 20
+  p_join: null
+  p_leave: null
+  reward: rate
+method:
+- name: vdn_boltzmann
+  label: vdn_boltzmann
+  pbt.size: 2
+  pbt.rounds: 2
+  pbt.factor: 1.5
+  pbt.episodes: 2
+  pbt.lr: [[0.001, 0.01]]
+  pbt.temperature_end: [[0.05, 0.5]]
+  n_envs: 1
+  rollout_length: 20
+  lr_decay: 0.9
+  optimizer: adam
+  max_grad_norm: 10.0
+  gamma: 0.0
+  reward: team
+  reward_scale: 1.0
+  network: mlp
+  hidden: 8
+  layers: 1
+  head_layers: 0
+  shared: true
+  agent_id: true
+  id_scale: 3.0
+  last_action: false
+  mixer: vdn
+  exploration: boltzmann
+  anneal: 0.25
+  anneal_curve: linear
+  temperature_start: 0.3
+  agent_noise: 0.0
+  buffer: 2000
+  batch_size: 64
+  window: 1
+  burn_in: 0
+  warmup: 100
+  replay_ratio: 1
+  double_q: true
+  n_step: 1
+  td_lambda: null
+  target_period: 200
+  target_rate: 1.0
+preset: tuned
+steps: 600
+eval_episodes: 4
+seeds: [3, 5]
