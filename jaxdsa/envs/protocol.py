@@ -66,6 +66,7 @@ class Env(Settings):
     lower_is_better: ClassVar[tuple[str, ...]] = ()
     units: ClassVar[dict[str, str]] = {}
     cost_metric: ClassVar[str | None] = None  # the mean of ts.extras["cost"] over the living agents
+    safe_action: ClassVar[int | None] = None  # an action that has no cost, if there is one
 
     def reset(self, key: Array) -> tuple[Any, TimeStep]:
         """The state and time step at the start of an episode."""

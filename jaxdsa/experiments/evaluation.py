@@ -16,8 +16,9 @@ from jaxdsa.experiments import batches, folder, reading, saved
 from jaxdsa.experiments.api import set_up
 from jaxdsa.experiments.config import MAX_RUNS, MAX_SETTINGS, OPTIONS
 from jaxdsa.experiments.console import plain_console
+from jaxdsa.experiments.facts import facts_for_reports
 from jaxdsa.experiments.parsing import parse_overrides
-from jaxdsa.experiments.plan import Setting, cell, facts_for_reports, named_files, setting_id
+from jaxdsa.experiments.plan import Setting, cell, named_files, setting_id
 from jaxdsa.experiments.schedule import Run, by_shape
 from jaxdsa.experiments.user_modules import UserModules, modules_of
 from jaxdsa.experiments.variants import blaming, build_env, under, with_open_files
@@ -118,7 +119,8 @@ def _changed(
         "eval_episodes", OPTIONS["eval_episodes"], chosen.get("eval_episodes", record.eval_episodes)
     )
     job = Job(env.instance, method.instance, cells["steps"], episodes)
-    _check_shapes(Job(old_env.instance, method.instance, cells["steps"], episodes), job, chosen)
+    trained = Job(old_env.instance, method.instance, cells["steps"], episodes)
+    _check_shapes(trained, job, chosen)
     _check_effect(job, chosen)
 
     resolved = {f"env.{name.lower()}": value for name, value in env.values.items()} | {
@@ -128,7 +130,7 @@ def _changed(
     cells |= {name: cell(resolved.get(name)) for name in chosen}
     update = {"cells": cells, "env": env.values, "sources": env.sources | method.sources, "layout": None}
     changed = SettingRecord.model_validate(
-        record.model_dump(exclude={"published"}) | update | {"files": files} | facts_for_reports(job)
+        record.model_dump(exclude={"published"}) | update | {"files": files} | facts_for_reports(job, trained)
     )
     return Setting(setting_id(origin, env.values, env.sources | files, episodes), job, changed)
 

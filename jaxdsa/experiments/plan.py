@@ -11,6 +11,7 @@ from typing import Any
 from jaxdsa.envs.checker import check_env
 from jaxdsa.errors import ConfigError, unknown
 from jaxdsa.experiments.config import TOP_LEVEL, Config, Key
+from jaxdsa.experiments.facts import facts_for_reports
 from jaxdsa.experiments.published import match_published
 from jaxdsa.experiments.resolved import resolved_config
 from jaxdsa.experiments.user_modules import UserModules
@@ -155,21 +156,6 @@ def named_files(env: Built, method: Built) -> dict[str, str]:
 
 def cell(value: Any) -> Any:
     return json.dumps(value) if isinstance(value, list | dict) else value
-
-
-def facts_for_reports(job: Job) -> dict[str, Any]:
-    limited = [job.env.cost_metric] if job.env.cost_metric and "cost" in job.method.reads else []
-    return {
-        "eval_episodes": job.eval_episodes,
-        "exact": job.env.exact_values(),
-        "description": job.env.describe(),
-        "main_metric": job.env.main_metric,
-        "table_metrics": list(dict.fromkeys([*job.env.table_metrics, *limited])),
-        "units": job.env.units,
-        "lower_is_better": job.env.lower_is_better,
-        "evaluation_mode": job.method.evaluation_mode,
-        "privileges": job.method.privileges,
-    }
 
 
 def _refuse_idle_keys(config: Config, pairs: list[tuple[Variant, Variant]]) -> None:

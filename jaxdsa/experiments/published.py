@@ -7,7 +7,7 @@ from jaxdsa.errors import ConfigError, unknown
 from jaxdsa.experiments.config import MAX_LABEL, Config, check_label
 from jaxdsa.experiments.variants import Variant
 from jaxdsa.settings import Declaration, parse
-from jaxdsa.store.meta import Published
+from jaxdsa.store.facts import Published
 
 Pair = tuple[Variant, Variant]
 MAX_ROWS = 1_000

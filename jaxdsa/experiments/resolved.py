@@ -8,7 +8,7 @@ import yaml
 from jaxdsa.experiments.config import TOP_LEVEL, Config, Entry
 from jaxdsa.experiments.variants import Variant
 from jaxdsa.settings import declarations
-from jaxdsa.store.meta import Published
+from jaxdsa.store.facts import Published
 
 
 def resolved_config(

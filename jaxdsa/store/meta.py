@@ -7,6 +7,7 @@ from typing import Any
 import pydantic
 
 from jaxdsa.errors import ConfigError
+from jaxdsa.store.facts import ReportFacts
 from jaxdsa.store.files import write_atomic
 
 FORMAT_VERSION = 1
@@ -26,33 +27,16 @@ class Cells(pydantic.BaseModel, extra="allow"):
     steps_taken: int
 
 
-class Published(pydantic.BaseModel):
-    """What one place in a paper reports for a setting, by metric."""
-
-    source: str
-    means: dict[str, float]
-
-
-class SettingRecord(pydantic.BaseModel):
+class SettingRecord(ReportFacts):
     """What a reader needs to know of a setting without building its task or its method."""
 
     cells: Cells
     env: dict[str, Any]
     method: dict[str, Any]
     pbt: dict[str, Any] | None = None
-    eval_episodes: int
-    sources: dict[str, str] = {}
-    files: dict[str, str] = {}  # the hash of the file that a key such as env.trace names
+    sources: dict[str, str] = pydantic.Field(default_factory=dict)
+    files: dict[str, str] = pydantic.Field(default_factory=dict)  # hashes, by a key such as env.trace
     layout: dict[str, int] | None = None
-    exact: dict[str, dict[str, float]]
-    description: str = ""
-    main_metric: str
-    table_metrics: list[str]
-    units: dict[str, str]
-    lower_is_better: list[str]
-    evaluation_mode: str
-    privileges: list[str]
-    published: list[Published] = []
 
 
 class Meta(pydantic.BaseModel):

@@ -94,6 +94,10 @@ class SpectrumAccess(Env):
         return self.n_channels + self.idle_action
 
     @property
+    def safe_action(self) -> int | None:  # type: ignore[override]
+        return self.n_channels if self.idle_action else None
+
+    @property
     def family(self) -> str:  # type: ignore[override]
         """All but `dsa_lasting` have presets that ignore the future, which no action affects there."""
         own_rules = type(self).step is not SpectrumAccess.step
