@@ -50,11 +50,10 @@ def convert(
         raise ConfigError(f"{path}: {error}") from None
 
     occupancy = measure(recording, 0.5 if threshold is None else threshold)
-    recording.blocks.clear()  # the largest thing in memory
     n_missing = int(occupancy.n_missing.sum())
     if n_missing == occupancy.busy.size:
         raise ConfigError(f"{path}: Every reading of these channels is missing.")
-    trace = Trace(occupancy.busy, recording.names, recording.edges_hz, threshold, n_missing)
+    trace = Trace(occupancy.busy, recording.names, recording.edges_hz, threshold, missing=occupancy.missing)
     waterfall = draw_waterfall(trace, occupancy, path.name)
     replacing = ", in place of an earlier conversion" if target.exists() or picture.exists() else ""
     try:

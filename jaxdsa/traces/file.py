@@ -1,7 +1,6 @@
 """The file that `jaxdsa trace` writes and `env.trace` replays: a NumPy .npz with no pickle in it."""
 
 import dataclasses
-import io
 import math
 import shlex
 import uuid
@@ -30,6 +29,7 @@ class Trace:
     edges_hz: np.ndarray | None = None  # float64 [channels, 2], from a sweep file
     threshold: float | None = None  # levels above it were busy; None for a table of 0 and 1
     n_missing: int = 0  # cells of `busy` that are True for want of a reading
+    missing: np.ndarray | None = None  # bool like `busy`: which cells those are; None if none or not known
 
     def __post_init__(self) -> None:
         if self.busy.dtype != bool or self.busy.ndim != 2 or not self.busy.size:
@@ -42,6 +42,10 @@ class Trace:
             raise ConfigError(f"Give {n_channels} names of at most {MAX_NAME_LENGTH} characters, or none.")
         if self.edges_hz is not None and self.edges_hz.shape != (n_channels, 2):
             raise ConfigError(f"edges_hz must have the shape ({n_channels}, 2), not {self.edges_hz.shape}.")
+        if (missing := self.missing) is not None:
+            if missing.dtype != bool or missing.shape != self.busy.shape or not self.busy.all(where=missing):
+                raise ConfigError("missing must be a bool array like busy, and busy True wherever it is.")
+            object.__setattr__(self, "n_missing", int(np.count_nonzero(missing)))
 
 
 def check_size(n_slots: int, n_channels: int) -> None:
@@ -58,7 +62,6 @@ def check_size(n_slots: int, n_channels: int) -> None:
 
 def save_trace(path: str | Path, trace: Trace) -> None:
     """The file appears whole or not at all, and equal traces give equal bytes."""
-    buffer = io.BytesIO()
     arrays = {
         VERSION_KEY: np.int64(VERSION),
         "busy": np.ascontiguousarray(trace.busy),
@@ -67,16 +70,19 @@ def save_trace(path: str | Path, trace: Trace) -> None:
         "threshold": np.float64(np.nan if trace.threshold is None else trace.threshold),
         "n_missing": np.int64(trace.n_missing),
     }
-    # np.savez_compressed has no level, and at its own a noisy recording takes longer to save than to read.
-    with zipfile.ZipFile(buffer, "w", zipfile.ZIP_DEFLATED, compresslevel=1) as archive:
-        for name, array in arrays.items():
-            with archive.open(f"{name}.npy", "w") as member:
-                np.lib.format.write_array(member, np.asarray(array), allow_pickle=False)
+    if trace.missing is not None:
+        arrays["missing"] = np.ascontiguousarray(trace.missing)
     path = Path(path)
     partial = path.with_name(f".{uuid.uuid4().hex[:8]}.partial")
     try:
-        partial.write_bytes(buffer.getbuffer())
+        # np.savez_compressed has no level, and at its own a noisy recording is slower to save than to read.
+        with zipfile.ZipFile(partial, "w", zipfile.ZIP_DEFLATED, compresslevel=1) as archive:
+            for name, array in arrays.items():
+                with archive.open(f"{name}.npy", "w") as member:
+                    np.lib.format.write_array(member, np.asarray(array), allow_pickle=False)
         partial.replace(path)
+    except OSError as error:
+        raise OSError(error.errno, error.strerror, str(path)) from None  # the user's name, not the partial's
     finally:
         partial.unlink(missing_ok=True)
 
@@ -121,6 +127,7 @@ def _read_trace(archive: zipfile.ZipFile) -> Trace:
         edges_hz=edges if edges.size else None,
         threshold=None if math.isnan(threshold) else threshold,
         n_missing=int(_read_array(archive, "n_missing").item()),
+        missing=_read_array(archive, "missing", MAX_CELLS) if "missing.npy" in archive.namelist() else None,
     )
 
 

@@ -13,6 +13,7 @@ MAX_PICTURE_ROWS = 600
 @dataclasses.dataclass(frozen=True)
 class Occupancy:
     busy: np.ndarray  # [slots, channels], True also where a reading is missing
+    missing: np.ndarray | None  # the same shape; None if no reading is
     transitions: np.ndarray  # [from, to, channels] with free as 0, between successive readings
     # The rest is summed over stretches of slots, [stretches, channels].
     n_busy: np.ndarray
@@ -22,14 +23,18 @@ class Occupancy:
 
 
 def measure(recording: Recording, threshold: float) -> Occupancy:
+    """Empties the recording's blocks, which are the largest thing in memory."""
     n_slots, n_channels = recording.shape
     n_stretches = min(n_slots, MAX_PICTURE_ROWS)
     busy = np.empty((n_slots, n_channels), bool)
+    missing = np.zeros((n_slots, n_channels), bool)  # takes no memory until it is written to
     transitions = np.zeros((2, 2, n_channels), np.int64)
     sums = np.zeros((4, n_stretches, n_channels))
     previous = np.zeros((2, 1, n_channels), bool)
     start = 0
-    for block in recording.blocks:
+    recording.blocks.reverse()
+    while recording.blocks:
+        block = recording.blocks.pop()
         levels = block.astype(np.float32)
         # In float32 like the levels, so that one equal to the threshold is not above it.
         states = np.stack([levels <= np.float32(threshold), levels > np.float32(threshold)])
@@ -43,12 +48,14 @@ def measure(recording: Recording, threshold: float) -> Occupancy:
         stretch = np.arange(start, start + len(block)) * n_stretches // n_slots
         firsts = np.flatnonzero(np.diff(stretch, prepend=-1))
         is_missing = np.isnan(levels)
+        if is_missing.any():
+            missing[start : start + len(block)] = is_missing
         for total, part in zip(
             sums, (is_busy, is_free, is_missing, np.where(is_missing, 0, levels)), strict=True
         ):
             total[stretch[firsts]] += np.add.reduceat(part, firsts, dtype=np.float64)
         start += len(block)
-    return Occupancy(busy, transitions, *sums)
+    return Occupancy(busy, missing if sums[2].any() else None, transitions, *sums)
 
 
 def fit_chain(transitions: np.ndarray) -> tuple[float, float]:

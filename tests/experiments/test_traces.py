@@ -155,3 +155,15 @@ def test_the_known_values_of_the_802_15_4_trace():
     assert [values["ack_rate"] for values in exact.values()] == pytest.approx(
         [0.40096, 0.53596, 0.97038], abs=1e-5
     )
+
+
+def test_the_missing_share_is_the_stretchs_own_where_the_file_knows_it():
+    busy, missing = np.ones((40, 4), bool), np.zeros((40, 4), bool)
+    missing[30:, 0] = True
+    save_trace("where.npz", Trace(busy, missing=missing))
+    save_trace("count.npz", Trace(busy, n_missing=10))
+    where, count = (
+        make_env("dsa", trace=name, episode_length=5).trace for name in ("where.npz", "count.npz")
+    )
+    assert [where.missing_share(slots) for slots in (range(30), range(30, 40))] == [0, 0.25]
+    assert count.missing_share(range(30)) == 1 / 16 and count.digest == where.digest

@@ -14,10 +14,14 @@ from jaxdsa.traces import load_trace
 class Recording(DataFile):
     packed: np.ndarray  # the PU flags [slots, channels], eight to a byte, as a constant of the program
     n_channels: int
+    n_missing: int
+    gaps: np.ndarray | None  # each slot's cells without a reading, if the file says where they are
     for_scoring = False
 
     def read(self, path: Path) -> str:
-        busy = load_trace(path).busy
+        trace = load_trace(path)
+        busy, self.n_missing = trace.busy, trace.n_missing
+        self.gaps = None if trace.missing is None else trace.missing.sum(axis=1, dtype=np.uint16)
         self.packed, self.n_channels = np.packbits(busy, axis=1), busy.shape[1]
         return hashlib.sha256(f"{busy.shape}".encode() + self.packed.tobytes()).hexdigest()[:16]
 
@@ -37,6 +41,12 @@ class Recording(DataFile):
 
     def flags(self, slots: range) -> np.ndarray:
         return np.unpackbits(self.packed[slots.start : slots.stop], axis=1, count=self.n_channels).view(bool)
+
+    def missing_share(self, slots: range) -> float:
+        """Of the cells in `slots`. If the file has only their number, it is the whole file's share."""
+        if self.gaps is None:
+            return self.n_missing / (len(self.packed) * self.n_channels)
+        return float(self.gaps[slots.start : slots.stop].mean()) / self.n_channels
 
     def check_length(self, held_out: float, episode_length: int) -> None:
         trained, scored = (len(each.stretch(held_out)) for each in (self, self.scoring()))
