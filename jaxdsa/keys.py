@@ -10,7 +10,8 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 from jax import Array, lax
-from jax.extend.random import define_prng_impl, threefry_prng_impl
+
+from jaxdsa.jax_internals import threefry_with
 
 _ROTATIONS = ((13, 15, 26, 6), (17, 29, 16, 24))
 
@@ -35,9 +36,7 @@ def _counters(shape: tuple[int, ...]) -> Array:
     return lax.iota(np.uint32, math.prod(shape)).reshape(shape)
 
 
-def _random_bits(key: Array, width: int, shape: tuple[int, ...]) -> Array:
-    if width != 32:
-        return threefry_prng_impl.random_bits(key, width, shape)
+def _bits_32(key: Array, shape: tuple[int, ...]) -> Array:
     return _computed_once(lax.bitwise_xor(*_hash(key, _counters(shape))))
 
 
@@ -50,14 +49,10 @@ def _computed_once(bits: Array) -> Array:
     )
 
 
-_UNROLLED = define_prng_impl(
-    key_shape=(2,),
-    seed=threefry_prng_impl.seed,
+_UNROLLED = threefry_with(
     split=lambda key, shape: jnp.stack(_hash(key, _counters(shape)), axis=-1),
-    random_bits=_random_bits,
     fold_in=lambda key, data: jnp.stack(_hash(key, jnp.asarray(data, np.uint32))),
-    name="threefry_unrolled",
-    tag="fryu",
+    bits_32=_bits_32,
 )
 
 

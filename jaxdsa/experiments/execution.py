@@ -43,6 +43,7 @@ def survey(plan: Plan, directory: Path, known_layouts: Layouts | None = None) ->
         seeds=plan.seeds,
         settings={setting.id: setting.record for setting in plan.settings},
     )
+    meta.devices = [device.device_kind for device in jax.local_devices()] * hosts.count()
     finished: set[str] = set()
     kept = dict(known_layouts or {})
     if old := folder.continued_meta(directory, meta):
@@ -84,17 +85,19 @@ class Execution:
             self.console.print(
                 describe_plan(self.plan, groups, self.directory, with_memory=False), soft_wrap=True
             )
+            if hosts.count() > 1:
+                self.console.print(f"{'Hosts':8}{hosts.count()}, which share the work")
             try:
-                reports = hosts.on_each(lambda: self._work(share(groups, hosts.index(), hosts.count())))
-                signal_number = max(number for _, number in reports)
-                hosts.on_first(lambda: self._close([totals for totals, _ in reports], bool(signal_number)))
+                signal_number = self._work_together(groups)
+            except hosts.HostLost as lost:
+                raise hosts.HostLost(f"{lost} {self._stopped}") from None
             except OSError as error:
                 raise SaveError(
                     f"Cannot write to {self.directory}: {error}\nEvery run that was saved is intact. "
                     f"Make room, then continue with:\n  {self.resume_command}"
                 ) from error
         if signal_number := signal_number or self.stop.signal_number:
-            raise Interrupted(signal_number, f"Stopped, and saved. Continue with:\n  {self.resume_command}")
+            raise Interrupted(signal_number, self._stopped)
         from jaxdsa.experiments import reading
 
         return self.results if hosts.index() == 0 else reading.load(self.directory)
@@ -106,6 +109,10 @@ class Execution:
         modules = dict.fromkeys(module for setting in self.plan.settings for module in setting.record.sources)
         allowed = [word for module in modules for word in ("--allow-import", module)]
         return shlex.join(["jaxdsa", "resume", str(self.directory), *allowed])
+
+    @property
+    def _stopped(self) -> str:
+        return f"Stopped, and saved. Continue with:\n  {self.resume_command}"
 
     def _open(self, held: contextlib.ExitStack) -> tuple[list[str], Layouts]:
         # A refusal must leave no trace, so the survey comes before the lock, and again once that is held.
@@ -121,6 +128,19 @@ class Execution:
         checkpoints.drop_leftovers(self.directory, [block.id for group in groups for block in group.blocks])
         merge_batches(self.directory, self.meta)
         return list(found.finished), found.layouts
+
+    def _work_together(self, groups: list) -> int:
+        """Returns the signal that stopped any of the hosts, or 0."""
+        try:
+            with hosts.stopping_together(self.stop):
+                reports = hosts.on_each(lambda: self._work(share(groups, hosts.index(), hosts.count())))
+        except hosts.HostLost as lost:
+            if hosts.index() == 0:
+                self._close([totals for totals, _ in lost.results], interrupted=True)
+            raise
+        signal_number = max(number for _, number in reports)
+        hosts.on_first(lambda: self._close([totals for totals, _ in reports], bool(signal_number)))
+        return signal_number
 
     def _work(self, groups: list) -> tuple[dict[str, float], int]:
         with Bar(self.console.quiet) as bar:

@@ -27,6 +27,9 @@ class StopRequest:
     def __bool__(self) -> bool:
         return self.signal_number != 0
 
+    def make(self, signal_number: int) -> None:
+        self.since, self.signal_number = time.monotonic(), signal_number
+
 
 @contextlib.contextmanager
 def deferred_signals() -> Iterator[StopRequest]:
@@ -34,7 +37,7 @@ def deferred_signals() -> Iterator[StopRequest]:
 
     def note(number: int, _frame: object) -> None:
         if not request:
-            request.signal_number, request.since = number, time.monotonic()
+            request.make(number)
             if number == signal.SIGINT and os.isatty(2):  # `print` is not safe in a signal handler
                 os.write(
                     2, b"\nSaving. Ctrl-C again stops at once, and loses the work since the last save.\n"

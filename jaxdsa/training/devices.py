@@ -11,6 +11,7 @@ import psutil
 
 # Unrolled, the short loops over agents and channels are no longer vectorised.
 _KEEP_LOOPS = "--xla_backend_extra_options=xla_cpu_disable_loop_unrolling"
+_ROOT = Path("/")
 _CGROUP = Path("/sys/fs/cgroup")
 # The device file by which each kind of accelerator shows itself, and the extra that uses it.
 _ACCELERATORS = {"/dev/nvidiactl": ("an NVIDIA GPU", "cuda"), "/dev/accel0": ("a TPU", "tpu")}
@@ -45,6 +46,21 @@ def cores() -> int:
     count = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
     quota = _container_limit("cpu.max")
     return min(count, math.ceil(quota[0] / quota[1])) if quota else count
+
+
+def gpus_in_view() -> tuple[str | None, list[str]]:
+    """Processes on one machine that get the same answer see the same GPUs. SLURM limits either part."""
+    files = sorted(path.name for path in (_ROOT / "dev").glob("nvidia[0-9]*") if os.access(path, os.R_OK))
+    return os.environ.get("CUDA_VISIBLE_DEVICES"), files
+
+
+def share_gpus(place: int, n_sharing: int) -> None:
+    """Keep to an equal share of the GPUs that several processes see. It holds if JAX has not started."""
+    listed, files = gpus_in_view()
+    gpus = [str(number) for number in range(len(files))] if listed is None else listed.split(",")
+    if 1 < n_sharing <= len(gpus):
+        each = len(gpus) // n_sharing
+        os.environ["CUDA_VISIBLE_DEVICES"] = ",".join(gpus[place * each : (place + 1) * each])
 
 
 def on_cpu() -> bool:

@@ -2,37 +2,21 @@
 
 import contextlib
 import functools
-import os
 from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor
 from typing import Any
 
 import jax
+import jax.export
 import numpy as np
 from jax.sharding import Mesh, NamedSharding, PartitionSpec
 from jax.stages import Lowered
-from jaxlib.xla_client import make_cpu_client
 
+from jaxdsa.jax_internals import cpu_core
 from jaxdsa.training.devices import on_cpu
 
 Parts = list[Any]  # a pytree of runs for each mesh
 _RUNS, _SHARED = PartitionSpec("runs"), PartitionSpec()
-
-
-@functools.cache
-def _core(index: int) -> Any:
-    """A CPU device with one thread of its own.
-
-    JAX's own CPU devices share a pool of threads, which lose time handing small kernels back and forth.
-    """
-    before = os.environ.get("PJRT_NPROC")
-    os.environ["PJRT_NPROC"] = "1"
-    try:
-        client: Any = make_cpu_client(num_devices=1)
-        return client.devices()[0]
-    finally:
-        del os.environ["PJRT_NPROC"]
-        os.environ.update({} if before is None else {"PJRT_NPROC": before})
 
 
 def _lower_for(mesh: Mesh, function: Callable, runs: Any, shared: tuple, donate: bool) -> Lowered:
@@ -55,7 +39,7 @@ class Spread:
 
     def __init__(self, n_devices: int) -> None:
         by_core = on_cpu() and n_devices > 1
-        groups = [[_core(i)] for i in range(n_devices)] if by_core else [jax.local_devices()[:n_devices]]
+        groups = [[cpu_core(i)] for i in range(n_devices)] if by_core else [jax.local_devices()[:n_devices]]
         self.meshes = [Mesh(np.array(group), ("runs",)) for group in groups]
 
     def lower(self, function: Callable, runs: Any, *shared: Any, donate: bool = False) -> list[Lowered]:

@@ -2,7 +2,6 @@
 
 import json
 import os
-import socket
 import subprocess
 import sys
 import time
@@ -10,10 +9,12 @@ from pathlib import Path
 
 import jax
 import pandas as pd
+import pytest
 
 import jaxdsa
 from jaxdsa.experiments import api
 from tests.experiments.helpers import TINY, TINY_TASK
+from tests.experiments.test_hosts import free_port
 
 JAXDSA = (sys.executable, "-m", "jaxdsa")
 LEARNERS = ("method=vdn,mappo", "method.hidden=8", "n_seeds=2", *TINY_TASK[:3], "eval_episodes=2")
@@ -43,23 +44,57 @@ def test_a_sweep_killed_inside_each_learner_resumes_bit_for_bit(started):
     assert Path("killed/runs.csv").read_bytes() == Path("unbroken/runs.csv").read_bytes()
 
 
-def test_two_hosts_give_the_results_of_one(reference):
-    with socket.socket() as probe:
-        probe.bind(("127.0.0.1", 0))
-        coordinator = f"127.0.0.1:{probe.getsockname()[1]}"
-    command = [*JAXDSA, "run", *TINY, "--out", "two"]
-    command += ["--coordinator", coordinator, "--n-processes", "2", "--process-id"]
-    direct = {name: value for name, value in os.environ.items() if "_proxy" not in name.lower()}
-    hosts = [
-        subprocess.Popen([*command, host], env=direct, stdout=subprocess.PIPE, text=True) for host in "01"
-    ]
-    try:
-        printed = [host.communicate(timeout=600)[0] for host in hosts]
-    finally:
-        for host in hosts:
-            host.kill()
+@pytest.fixture
+def start_hosts():
+    """Starts a command as two processes that meet on loopback. Each has a compilation cache of its own."""
+    processes = []
+
+    def start(*arguments):
+        command = [*JAXDSA, *arguments, "--coordinator", f"127.0.0.1:{free_port()}", "--n-processes", "2"]
+        for host in "01":
+            env = {name: value for name, value in os.environ.items() if not name.startswith("JAX_")}
+            env |= {"XDG_CACHE_HOME": str(Path(f"cache-{host}").absolute()), "JAX_NUM_CPU_DEVICES": "1"}
+            pipes = {"stdout": subprocess.PIPE, "stderr": subprocess.PIPE, "text": True}
+            processes.append(subprocess.Popen([*command, "--process-id", host], env=env, **pipes))
+        return processes[-2:]
+
+    yield start
+    for process in processes:
+        process.kill()
+        process.communicate()
+
+
+def test_two_hosts_give_the_results_of_one(reference, start_hosts):
+    hosts = start_hosts("run", *TINY, "--out", "two")
+    printed = [host.communicate(timeout=600)[0] for host in hosts]
     assert [host.returncode for host in hosts] == [0, 0]
     assert "Trained 2,880 steps" in printed[0] and printed[1] == ""
-    assert json.loads(Path("two/meta.json").read_bytes())["compilations"] == 2  # one on each host
+    meta = json.loads(Path("two/meta.json").read_bytes())
+    assert meta["compilations"] == 2 and meta["devices"] == ["cpu", "cpu"]  # one on each host
+    assert any(Path("cache-1/jaxdsa").iterdir())
     # The blocks differ in width, so rounding may.
     pd.testing.assert_frame_equal(jaxdsa.load("two").runs, reference.runs, rtol=1e-5)
+
+
+def test_whichever_host_is_killed_the_other_saves_and_says_how_to_go_on(start_hosts):
+    long = ("method=greedy", "n_seeds=2", *TINY_TASK[:3], "eval_episodes=2", "steps=400_000")
+
+    def saved():
+        return {path for path in Path("killed").glob("checkpoints/state-*/*") if path.name.isdecimal()}
+
+    for victim in (1, 0):
+        before = saved()
+        hosts = start_hosts("run", *long, "checkpoint_seconds=0", "--out", "killed")
+        while len({path.parent for path in saved() - before}) < 2:
+            assert [host.poll() for host in hosts] == [None, None]
+            time.sleep(0.01)
+        hosts[victim].kill()
+        survivor = hosts[1 - victim]
+        assert survivor.communicate(timeout=600)[1].splitlines() == [
+            f"Error: Host {victim} has ended, or cannot be reached. Stopped, and saved. Continue with:",
+            "  jaxdsa resume killed",
+        ]
+        assert survivor.returncode == 1
+    assert list(jaxdsa.load("killed").runs["status"]) == ["pending", "pending"]
+    resumed = jaxdsa.run(*long, out="killed", quiet=True)
+    pd.testing.assert_frame_equal(resumed.runs, jaxdsa.run(*long, out="whole", quiet=True).runs, rtol=1e-5)
