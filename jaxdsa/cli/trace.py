@@ -31,6 +31,27 @@ def trace(
         str | None, typer.Option(metavar="busy|free", help="What 1 means. A table of 0/1 needs it.")
     ] = None,
     linear: Annotated[bool, typer.Option("--linear", help="The file holds linear power, not dB.")] = False,
+    rows: Annotated[
+        str | None,
+        typer.Option(metavar="slots|channels", help="What a table's rows are, where it does not show."),
+    ] = None,
+    columns: Annotated[
+        str | None,
+        typer.Option(metavar="TIME,CHANNEL,LEVEL", help="A row is one reading, with these columns."),
+    ] = None,
+    header: Annotated[
+        bool | None,
+        typer.Option("--header/--no-header", help="Whether the first row of numbers names the columns."),
+    ] = None,
+    table: Annotated[
+        str | None, typer.Option(metavar="NAME", help="The sheet or variable, if there are several.")
+    ] = None,
+    missing: Annotated[
+        str | None, typer.Option(metavar="LIST|none", help="The numbers that stand for no reading.")
+    ] = None,
+    skip_gaps: Annotated[
+        bool, typer.Option("--skip-gaps", help="Leave out the slots without any reading.")
+    ] = False,
     out: Annotated[
         str | None,
         typer.Option(metavar="NAME.npz", help="A file or a folder. By default FILE's name, in this folder."),
@@ -43,8 +64,9 @@ def trace(
     jaxdsa trace scan.csv --band 2400-2480MHz --n-channels 16 --threshold -70
     jaxdsa trace table.csv --one-means free --channels 2,3,10-13
 
-    Reads the CSV of rtl_power, soapy_power and hackrf_sweep, and plain tables with
-    a column for each channel. Prints the occupancy and draws the waterfall.
+    Reads the files of rtl_power, hackrf_sweep and their like, and tables with a row
+    for each slot, channel or reading: as text, .gz, .xlsx, .npy or .mat. Prints the
+    occupancy and draws the waterfall.
     """
     with exit_status():
         from jaxdsa.traces.conversion import convert
@@ -58,5 +80,11 @@ def trace(
             threshold=threshold,
             one_means=one_means,
             linear=linear,
+            rows=rows,
+            columns=columns,
+            header=header,
+            table=table,
+            missing=missing,
+            skip_gaps=skip_gaps,
             out=out,
         )

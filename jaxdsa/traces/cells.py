@@ -3,6 +3,7 @@
 import csv
 import dataclasses
 import io
+import re
 
 import numpy as np
 import pyarrow as pa
@@ -12,6 +13,7 @@ from jaxdsa.errors import ConfigError
 
 BLANK, MISSING, NUMBER, TEXT = range(4)
 WHITESPACE = " "
+TIME_STAMP = re.compile(r"\d+[-/.:]\d+[-/.:]\d|\d+:\d\d")
 
 _NUMBER = r"^[-+]?(\d+\.?\d*|\.\d+)(e[-+]?\d+)?$"
 # C's spellings, those of Windows builds (-1.#J, -nan(ind)), and a spreadsheet's (#N/A, #DIV/0!).
@@ -50,6 +52,16 @@ class Rows:
 
     def text(self, cell: int) -> str:
         return self.texts[int(cell)].as_py().strip()
+
+    def distinct(self, cells: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        """Numbers the different texts from 0. Returns each cell's number, and each number's first cell."""
+        codes = pc.utf8_trim_whitespace(self.texts.take(cells)).dictionary_encode().indices.to_numpy()
+        return codes.astype(np.int64), cells[np.unique(codes, return_index=True)[1]]
+
+    def comments(self) -> np.ndarray:
+        """Whether each row is one. #N/A is not."""
+        has_sign = pc.starts_with(pc.utf8_ltrim_whitespace(self.texts.take(self.starts)), "#")
+        return np.asarray(has_sign) & (self.kinds[self.starts] == TEXT)
 
     def refuse_cells(self, cells: np.ndarray, problem: str) -> None:
         """Raises for the first of `cells`, if there is one."""

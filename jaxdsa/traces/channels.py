@@ -8,10 +8,9 @@ from jaxdsa.errors import ConfigError
 from jaxdsa.traces.file import MAX_CHANNELS, check_size
 from jaxdsa.traces.frequencies import megahertz
 from jaxdsa.traces.picking import pick
-from jaxdsa.traces.recording import Recording, Request
+from jaxdsa.traces.recording import BLOCK_CELLS, Recording, Request
 from jaxdsa.traces.sweeps import Sweeps
 
-_BLOCK_CELLS = 1 << 20
 _ROUNDING_HZ = 1e-3  # a bin centred on an edge belongs to the channel above, however the sum rounded
 
 
@@ -35,7 +34,7 @@ def into_channels(sweeps: Sweeps, request: Request) -> Recording:
     n_sweeps, n_bins = sweeps.levels.shape
     check_size(n_sweeps, len(spans))
 
-    step = max(_BLOCK_CELLS // n_bins, 1)
+    step = max(BLOCK_CELLS // n_bins, 1)
     blocks = [_mean_power(sweeps.levels[start : start + step], spans) for start in range(0, n_sweeps, step)]
     facts = {
         "Sweeps": f"{n_sweeps:,}",

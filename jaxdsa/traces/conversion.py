@@ -1,20 +1,21 @@
 """A recording becomes a trace file, a waterfall and a summary."""
 
 import math
+import os
 from collections.abc import Iterable
 from pathlib import Path
 
+import numpy as np
+
 from jaxdsa.errors import ConfigError
 from jaxdsa.traces import summary
-from jaxdsa.traces.channels import into_channels
+from jaxdsa.traces.containers import open_source
 from jaxdsa.traces.file import Trace, save_trace
 from jaxdsa.traces.frequencies import parse_band, parse_width
+from jaxdsa.traces.layout import read_recording
 from jaxdsa.traces.occupancy import measure
 from jaxdsa.traces.outputs import is_trace, output_paths
 from jaxdsa.traces.recording import Recording, Request
-from jaxdsa.traces.source import Source
-from jaxdsa.traces.sweeps import first_sweep_row, read_sweeps
-from jaxdsa.traces.tables import read_table
 from jaxdsa.traces.waterfall import draw_waterfall
 
 
@@ -28,6 +29,12 @@ def convert(
     threshold: float | None = None,
     one_means: str | None = None,
     linear: bool = False,
+    rows: str | None = None,
+    columns: str | Iterable[str | int] | None = None,
+    header: bool | None = None,
+    table: str | None = None,
+    missing: str | float | Iterable[float] | None = None,
+    skip_gaps: bool = False,
     out: str | Path | None = None,
 ) -> Trace:
     """Does what `jaxdsa trace` does, and returns the trace. Frequencies are text with a unit, or in Hz."""
@@ -40,19 +47,21 @@ def convert(
         threshold=threshold,
         one_means=None if one_means is None else one_means.strip().lower(),
         linear=linear,
+        rows=None if rows is None else rows.strip().lower(),
+        columns=None if columns is None else _words(columns),
+        header=header,
+        missing=None if missing is None else _marks(missing),
     )
     _check(request)
     target, picture = output_paths(path, out)
     try:
-        recording = _read(path, request)
+        recording = _read(path, table, request)
         threshold, rule = _choose_threshold(recording, request)
+        _treat_gaps(recording, skip_gaps)
     except ConfigError as error:
         raise ConfigError(f"{path}: {error}") from None
 
     occupancy = measure(recording, 0.5 if threshold is None else threshold)
-    n_missing = int(occupancy.n_missing.sum())
-    if n_missing == occupancy.busy.size:
-        raise ConfigError(f"{path}: Every reading of these channels is missing.")
     trace = Trace(occupancy.busy, recording.names, recording.edges_hz, threshold, missing=occupancy.missing)
     waterfall = draw_waterfall(trace, occupancy, path.name)
     replacing = ", in place of an earlier conversion" if target.exists() or picture.exists() else ""
@@ -74,7 +83,7 @@ def convert(
     return trace
 
 
-def _words(channels: str | Iterable[str | int]) -> list[str]:
+def _words(channels: str | Iterable[str | float]) -> list[str]:
     items = channels.split(",") if isinstance(channels, str) else channels
     return [word for item in items if (word := str(item).strip())]
 
@@ -88,22 +97,43 @@ def _check(request: Request) -> None:
         raise ConfigError("Give --n-channels or --channel-width, not both.")
     if request.n_channels is not None and request.n_channels < 1:
         raise ConfigError(f"--n-channels must be at least 1, not {request.n_channels}.")
+    if request.rows not in (None, "slots", "channels"):
+        raise ConfigError(f"--rows is slots or channels, not {request.rows!r}.")
+    if request.rows and request.columns is not None:
+        raise ConfigError("--columns is for a table with a row for each reading. Give it or --rows.")
     if request.channels == []:
         raise ConfigError("--channels is empty. Write it as in --channels 2,3,10-13.")
 
 
-def _read(path: Path, request: Request) -> Recording:
+def _marks(missing: str | float | Iterable[float]) -> tuple[float, ...]:
+    words = _words([missing] if isinstance(missing, int | float) else missing)
     try:
-        if path.is_file() and is_trace(path):
-            raise ConfigError("It is a trace already. Give it to `jaxdsa run` as env.trace.")
-        with path.open(encoding="utf-8-sig", errors="replace") as file:
-            source = Source(file)
-            first_row = first_sweep_row(source.head)
-            if first_row is None:
-                return read_table(source, request)
-            return into_channels(read_sweeps(source, first_row, request.linear), request)
-    except OSError as error:
-        raise ConfigError(f"Cannot read it: {error.strerror}.") from None
+        return () if [word.lower() for word in words] == ["none"] else tuple(map(float, words))
+    except ValueError:
+        raise ConfigError(f"--missing takes numbers such as -128, or none, not {missing!r}.") from None
+
+
+def _read(path: Path, table: str | None, request: Request) -> Recording:
+    if os.path.isfile(path) and os.access(path, os.R_OK) and is_trace(path):
+        raise ConfigError("It is a trace already. Give it to `jaxdsa run` as env.trace.")
+    with open_source(path, table) as source:
+        return read_recording(source, request)
+
+
+def _treat_gaps(recording: Recording, skip: bool) -> None:
+    """Counts the slots without any reading, and drops them if asked to."""
+    n_gaps = 0
+    for index, block in enumerate(recording.blocks):
+        if np.isnan(block[:, 0]).any():
+            is_gap = np.isnan(block).all(axis=1)
+            n_gaps += int(is_gap.sum())
+            recording.blocks[index] = block[~is_gap] if skip else block
+    recording.blocks[:] = filter(len, recording.blocks)
+    if not recording.blocks or (not skip and n_gaps == recording.shape[0]):
+        raise ConfigError("Every reading of these channels is missing.")
+    if n_gaps:
+        fate = "They are left out." if skip else "They replay as busy; --skip-gaps leaves them out."
+        recording.notes.append(f"Slots without any reading: {n_gaps:,}. {fate}")
 
 
 def _choose_threshold(recording: Recording, request: Request) -> tuple[float | None, str]:

@@ -1,12 +1,16 @@
 """Frequencies as people type and read them."""
 
 import re
+from collections.abc import Sequence
+
+import numpy as np
 
 from jaxdsa.errors import ConfigError
 
 _FREQUENCY = r"(\d+(?:\.\d*)?(?:e\+?\d{1,2})?)\s*(ghz|mhz|khz|hz|g|m|k)?"
 _UNITS = {"g": 1e9, "m": 1e6, "k": 1e3, "h": 1.0}
 _SMALLEST_BARE_HZ = 100_000  # as MHz, that is above any receiver
+_SMALLEST_BARE_MHZ = 50  # a table's smaller labels are channel numbers
 
 
 def parse_band(band: str | tuple[float, float]) -> tuple[float, float]:
@@ -37,6 +41,24 @@ def parse_width(width: str | float) -> float:
     if not width > 0:
         raise ConfigError("--channel-width must be above 0.")
     return width
+
+
+def frequencies_of(labels: Sequence[str], title: str, any_unit: bool) -> np.ndarray | None:
+    """In Hz, if every label is another frequency, and its unit is clear from it, the title or its size.
+
+    With `any_unit`, bare numbers are read as --band reads them.
+    """
+    titled = re.search(r"(?<![a-z])[kmg]?hz", title.lower())
+    hertz = []
+    for label in labels:
+        if not (match := re.fullmatch(_FREQUENCY, label.lower().replace(",", "."))):
+            return None
+        number = float(match[1])
+        unit = match[2] or (titled and titled[0]) or ("h" if number >= 1e7 else None)
+        if not unit and not (any_unit and number >= _SMALLEST_BARE_MHZ):
+            return None
+        hertz.append(_hertz(match[1], unit or ("h" if number >= _SMALLEST_BARE_HZ else "m")))
+    return np.array(hertz) if len(set(hertz)) == len(hertz) else None
 
 
 def megahertz(*frequencies: float) -> str:

@@ -1,147 +1,121 @@
-"""The layout of a plain table, from its first rows: where readings start, and which columns are channels."""
-
-import collections
-import dataclasses
-import re
+"""Which reader a recording needs: what a row of it is, and so which way time runs."""
 
 import numpy as np
 
 from jaxdsa.errors import ConfigError
-from jaxdsa.traces.cells import BLANK, MISSING, NUMBER, TEXT, Rows
-from jaxdsa.traces.file import MAX_NAME_LENGTH
+from jaxdsa.traces.axes import Axis, axis_of_numbers, axis_of_texts
+from jaxdsa.traces.cells import Rows
+from jaxdsa.traces.channels import into_channels
+from jaxdsa.traces.columns import Column
+from jaxdsa.traces.file import MAX_CHANNELS
+from jaxdsa.traces.header import Header, find_header
+from jaxdsa.traces.long import read_long
+from jaxdsa.traces.recording import Recording, Request
+from jaxdsa.traces.roles import find_roles, given_roles
+from jaxdsa.traces.source import Source
+from jaxdsa.traces.summary import MIN_SLOTS_TO_TRAIN
+from jaxdsa.traces.sweeps import find_sweeps, read_sweeps
+from jaxdsa.traces.tables import SUMMARY
+from jaxdsa.traces.transposed import read_transposed, split_columns
+from jaxdsa.traces.wide import read_wide
 
-MAX_COLUMNS = 65_536
-
-_LABEL_NAME = re.compile(
-    r"(index|idx|id|n|no|nr|row|slot|step|sample|seq|sweep|t|ts|epoch|seconds?|ms|time\w*|date\w*|unnamed: 0)"
-    r"\.?([ _]?([(\[].*|id|no|number|index|slot|stamp|[mun]?s|sec))?",
-    re.IGNORECASE,
-)
-_CHANNEL_NAME = re.compile(r"freq|channel$|[kmg]?hz$", re.IGNORECASE)
-_TIME_STAMP = re.compile(r"\d+[-/.:]\d+[-/.:]\d|\d+:\d\d")
-# A column of these is a channel that cannot be read, and must not pass for a column of remarks.
-_NEARLY_A_NUMBER = re.compile(r"[-−(]?\d+([.,]\d+)?\s*(dbm?|[-)%]|\s-?\d+)", re.IGNORECASE)
-_LARGEST_LEVEL = 1_000
-
-
-@dataclasses.dataclass(frozen=True)
-class Layout:
-    first_row: int
-    width: int  # up to the last column that is in use
-    channels: np.ndarray
-    names: tuple[str, ...]  # of the channels
-    labels: dict[int, str]  # the other columns in use: times, indices and remarks
-    empty: np.ndarray
+_FEW_COLUMNS = 16  # as slots they would be of no use
+_SAMPLE_ROWS = 50_000  # enough to see the frequencies of a long sweep come round again
+_ADVICE = "Add --rows slots if a row is a moment, or --rows channels if it is a channel or a frequency."
 
 
-def find_layout(head: Rows) -> Layout:
-    spans = zip(head.starts, head.lengths, strict=True)
-    has_number = np.array([(head.kinds[start:][:n] == NUMBER).any() for start, n in spans])
-    lengths = collections.Counter(head.lengths[has_number].tolist())
-    width = max(lengths, key=lambda length: (lengths[length], length), default=1)
-    if width > MAX_COLUMNS:
-        raise ConfigError(f"It has {width:,} columns, and the limit is {MAX_COLUMNS:,}. A row is one slot.")
-    cells = head.grid(np.arange(width))
-    kinds = head.kinds[cells]
-    typical = kinds[has_number & (head.lengths == width)]
-    is_numeric = (typical == NUMBER).sum(axis=0) >= (typical == TEXT).sum(axis=0)
-
-    first = next((row for row in range(len(head)) if _holds_readings(head, row, cells, is_numeric)), None)
-    if first is None:
-        raise ConfigError("It holds no row of readings.")
-    header: list[str] | None
-    if _is_header_of_numbers(head, cells[first], cells[first + 1 :]):
-        header = _names(head, cells[first])
-        first += 1
-    else:
-        header = _best_header(head[:first], width, is_numeric)
-    return _classify_columns(head, cells[first:], first, header)
+def read_recording(source: Source, request: Request) -> Recording:
+    if not (request.rows or request.columns) and (found := find_sweeps(source.head)):
+        return into_channels(read_sweeps(source, found, request), request)
+    header = find_header(source.head, request.header)
+    sample = source.first[header.first_row :][:_SAMPLE_ROWS]
+    if request.columns:
+        return read_long(source, header, given_roles(sample, header, request.columns), request)
+    if not request.rows and (roles := find_roles(sample, header)):
+        return read_long(source, header, roles, request)
+    rows = request.rows or _what_a_row_is(source, header, request)
+    return (read_wide if rows == "slots" else read_transposed)(source, header, request)
 
 
-def _holds_readings(head: Rows, row: int, cells: np.ndarray, is_numeric: np.ndarray) -> bool:
-    """In doubt it does: a title taken for readings is refused later, but readings taken for one are lost."""
-    kinds = head.kinds[cells[row, is_numeric]]
-    n_read, n_text = np.isin(kinds, (NUMBER, MISSING)).sum(), (kinds == TEXT).sum()
-    own = head.starts[row] + np.arange(head.lengths[row])
-    if not (head.kinds[own] == NUMBER).any() and any(head.text(cell) == "-" for cell in own):
-        return bool(_TIME_STAMP.match(head.text(own[0])))  # or else a row of units, with dashes for none
-    if len(own) != cells.shape[1] or (kinds == BLANK).sum() > n_read or not n_read:
-        return all(_TIME_STAMP.match(head.text(cell)) for cell in own[head.kinds[own] == TEXT])
-    return n_read >= n_text
-
-
-def _is_header_of_numbers(head: Rows, row: np.ndarray, below: np.ndarray) -> bool:
-    """Channel numbers or frequencies, such as `time,2405,2410`, or the `,0,1` that pandas writes."""
-    values = head.values[below]
-    known = ~np.isnan(values)
-    is_reading = known.any(axis=0) & (~known | (values < 0) | np.isin(values, (0, 1))).all(axis=0)
-    names, values = head.values[row[is_reading]], values[:, is_reading][known[:, is_reading]]
-    if not names.size or not (names >= 0).all() or not (np.diff(names) > 0).all():
-        return False
-    corner = head.text(row[0])
-    has_corner = not is_reading[0] and (not corner or bool(_LABEL_NAME.fullmatch(corner)))
-    return has_corner or (values < -1).all() or (names.size > 1 and names[-1] > 1)
-
-
-def _best_header(above: Rows, width: int, is_numeric: np.ndarray) -> list[str] | None:
-    """A title, a row of groups and a row of units all have fewer different cells than the names do."""
-    fitting = above[(above.filled_lengths() <= width) & (2 * above.lengths > width)]
-    rows = [_names(above, cells) for cells in fitting.grid(np.arange(width))]
-    best = max(reversed(rows), key=lambda names: len(set(names) - {""}), default=None)
-    return best if best and 2 * sum(map(bool, best)) > is_numeric.sum() else None
-
-
-def _names(head: Rows, cells: np.ndarray) -> list[str]:
-    return [head.text(cell).removeprefix("#").strip()[:MAX_NAME_LENGTH] for cell in cells]
-
-
-def _classify_columns(head: Rows, cells: np.ndarray, first_row: int, header: list[str] | None) -> Layout:
-    names = header or [""] * cells.shape[1]
-    in_use = (head.kinds[cells] != BLANK).any(axis=0) | np.array([bool(name) for name in names])
-    labels = {
-        int(column): names[column] or f"field {column + 1}"
-        for column in np.flatnonzero(in_use)
-        if _is_label(head, cells[:, column], names[column])
-    }
-    for column, name in labels.items():
-        if _CHANNEL_NAME.match(name) and len({head.text(cell) for cell in cells[:, column]}) > 1:
+def _what_a_row_is(source: Source, header: Header, request: Request) -> str:
+    """The labels down the side decide, then those across the top, and then the readings."""
+    head = source.head[header.first_row :]
+    labels, columns = split_columns(head, header)
+    top = [header.names[number] for number in columns[:200]] if header.names else []
+    top = [name for name in top if name and not SUMMARY.fullmatch(name)]
+    across = _axis_across(top)
+    down = {_axis_down(label, across) for label in labels}
+    if Axis.CHANNEL in down and across is not Axis.CHANNEL:
+        if across is None and header.names and len(columns) > 1:
             raise ConfigError(
-                f"Its column {name!r} gives each row another channel. "
-                "Pivot the table to a row for each slot and a column for each channel."
+                f"Its rows are channels, but its columns {header.names[columns[0]]!r} and so on may not be "
+                "moments. Pick one with --columns CHANNEL,LEVEL, or add --rows channels if each is a slot."
             )
-    is_channel = in_use.copy()
-    is_channel[list(labels)] = False
-    channels = np.flatnonzero(is_channel)
-    if not channels.size:
-        example = head.text(cells[0, np.flatnonzero(in_use)[-1]])[:40]
-        raise ConfigError(
-            f"No column holds 0 and 1, or levels in dB. Line {head.lines[first_row]} ends in {example!r}."
-        )
-    if header is None:  # a gap between channels is then a channel without readings, and not a spacer
-        channels = np.setdiff1d(np.arange(channels[0], channels[-1] + 1), list(labels)).astype(int)
-        in_use[channels] = True
-    return Layout(
-        first_row=first_row,
-        width=int(np.flatnonzero(in_use)[-1]) + 1,
-        channels=channels,
-        names=tuple(names[column] or str(number) for number, column in enumerate(channels)),
-        labels=labels,
-        empty=np.flatnonzero(~in_use),
-    )
+        return "channels"
+    if Axis.CLOCK in down or across is Axis.CHANNEL or (top and across is None):
+        return "slots"
+    if across is Axis.CLOCK:
+        return "channels"
+
+    if Axis.EITHER in down:
+        doubt = f"The numbers in {labels[-1]} may be times or frequencies."
+    elif across is Axis.EITHER or len(columns) <= _FEW_COLUMNS:
+        return "slots"
+    elif len(columns) <= MAX_CHANNELS and source.has_rows(min(len(columns), MIN_SLOTS_TO_TRAIN)):
+        if len(columns) > MIN_SLOTS_TO_TRAIN:
+            source.notes.append("Nothing says which way time runs. If it runs across, add --rows channels.")
+        return "slots"
+    else:
+        doubt = "It has more columns than rows, and no labels that say which way time runs."
+    rows = _by_persistence(head, columns)
+    # Flags are kept for channels and not for the bins of a spectrum, so there are seldom hundreds.
+    if not rows and request.one_means and len(columns) >= max(8 * len(head), 100) and Axis.EITHER not in down:
+        rows = "channels"
+    if not rows:
+        raise ConfigError(f"{doubt} {_ADVICE}")
+    other = "slots" if rows == "channels" else "channels"
+    source.notes.append(f"{doubt} Its readings suggest that rows are {rows}. If not, add --rows {other}.")
+    return rows
 
 
-def _is_label(head: Rows, cells: np.ndarray, name: str) -> bool:
-    kinds = head.kinds[cells]
-    values = head.values[cells[kinds == NUMBER]]
-    if (kinds == TEXT).sum() > len(values):
-        return not _NEARLY_A_NUMBER.fullmatch(head.text(cells[(kinds == TEXT).argmax()]))
-    if (values < 0).any():
-        return False
-    steps, is_binary = np.diff(values), np.isin(values, (0, 1)).all()
-    if _LABEL_NAME.fullmatch(name):
-        return not is_binary or (steps >= 0).all()  # among channels a to z, n and t are channels
-    if is_binary:
-        return False
-    if (steps >= 0).all() and values[0] > _LARGEST_LEVEL:  # a clock, which may tick slower than the rows
-        return True
-    return len(values) > 2 and (steps >= 0).all() and (steps > 0).sum() >= 2
+def _axis_across(names: list[str]) -> Axis | None:
+    try:
+        numbers = np.array([name.replace(",", ".") for name in names], float)
+    except ValueError:
+        return axis_of_texts(names)
+    axis = axis_of_numbers(numbers)
+    # 1,6,11 are channels of Wi-Fi, but no clock of any use has so few ticks.
+    return Axis.EITHER if axis is Axis.CLOCK and numbers.max() < 1e4 and len(names) <= _FEW_COLUMNS else axis
+
+
+def _axis_down(label: Column, across: Axis | None) -> Axis | None:
+    # The name in the corner may belong to the top row, as in `freq,2405,2410` above a column of times.
+    if across in (Axis.CLOCK, Axis.CHANNEL, Axis.EITHER) and label.axis_of_cells in (
+        Axis.CLOCK,
+        Axis.CHANNEL,
+    ):
+        return label.axis_of_cells
+    if label.axis is across is Axis.CLOCK:
+        return label.axis_of_cells
+    if not label.is_text and label.axis is Axis.EITHER and len(set(label.values)) < len(label.values):
+        return Axis.CLOCK  # which ticks slower than the rows
+    return label.axis
+
+
+def _by_persistence(head: Rows, columns: np.ndarray) -> str | None:
+    """Channels differ in their mean level, and moments hardly do. None unless just one side shows that."""
+    table = head.values[head.grid(columns)]
+    known = np.isfinite(table)
+    if min(table.shape) < 3 or not known.any():
+        return None
+    table = np.where(known, table, np.median(table[known]))
+    table = table - table.mean()
+    means = table.mean(axis=1, keepdims=True), table.mean(axis=0, keepdims=True)
+    n_rows, n_columns = table.shape
+    rest = np.square(table - means[0] - means[1]).sum() / ((n_rows - 1) * (n_columns - 1)) + 1e-30
+    # The F ratios of an analysis of variance, which are about 1 for a side that makes no difference.
+    of_rows, of_columns = (mean.var(ddof=1) * table.size / mean.size / rest for mean in means)
+    # Means along time also differ because a PU stays for a while. That only speaks for the right answer.
+    if of_rows > 5 and of_columns < 2.5:
+        return "channels"
+    return "slots" if of_columns > 5 and of_rows < 2.5 else None

@@ -10,7 +10,7 @@ from jaxdsa.errors import ConfigError
 LIMIT_DB = 200
 MIN_MARGIN_DB, MAX_MARGIN_DB = 6.0, 10.0
 _STEPS_PER_DB = 100
-_LEVELS = np.arange(-LIMIT_DB * _STEPS_PER_DB, LIMIT_DB * _STEPS_PER_DB + 1) / _STEPS_PER_DB
+LEVELS = np.arange(-LIMIT_DB * _STEPS_PER_DB, LIMIT_DB * _STEPS_PER_DB + 1) / _STEPS_PER_DB
 
 
 def as_levels(values: np.ndarray, linear: bool) -> np.ndarray:
@@ -25,12 +25,12 @@ def as_levels(values: np.ndarray, linear: bool) -> np.ndarray:
 class Histogram:
     """Of every level in a file, so that the choice of band or channels does not move the threshold."""
 
-    counts: np.ndarray = dataclasses.field(default_factory=lambda: np.zeros(len(_LEVELS), np.int64))
+    counts: np.ndarray = dataclasses.field(default_factory=lambda: np.zeros(len(LEVELS), np.int64))
 
     def add(self, levels: np.ndarray) -> None:
         known = np.minimum(levels[~np.isnan(levels)], LIMIT_DB)
         steps = np.rint((known + LIMIT_DB) * _STEPS_PER_DB).astype(np.intp)
-        self.counts += np.bincount(steps, minlength=len(_LEVELS))
+        self.counts += np.bincount(steps, minlength=len(LEVELS))
 
     def check_is_db(self, threshold: float | None) -> None:
         """Linear power read as dB would leave every channel free, or under a threshold in dB, busy."""
@@ -49,7 +49,7 @@ class Histogram:
         """
         top = _quantile(self.counts, 0.1)
         while True:
-            noise = np.where(top >= _LEVELS, self.counts, 0)
+            noise = np.where(top >= LEVELS, self.counts, 0)
             floor = _quantile(noise, 0.5)
             deviation = floor - _quantile(noise, 0.16)  # from the lower side, where there are no signals
             margin = np.clip(3 * deviation, MIN_MARGIN_DB, MAX_MARGIN_DB)
@@ -60,4 +60,4 @@ class Histogram:
 
 def _quantile(counts: np.ndarray, share: float) -> float:
     total = counts.cumsum()
-    return _LEVELS[np.searchsorted(total, max(share * total[-1], 1)).clip(max=len(_LEVELS) - 1)]
+    return LEVELS[np.searchsorted(total, max(share * total[-1], 1)).clip(max=len(LEVELS) - 1)]

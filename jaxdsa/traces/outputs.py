@@ -4,6 +4,7 @@ import zipfile
 from pathlib import Path
 
 from jaxdsa.errors import ConfigError
+from jaxdsa.traces.containers import bare_name
 from jaxdsa.traces.file import VERSION_KEY
 from jaxdsa.traces.waterfall import SIGNATURE
 
@@ -12,7 +13,7 @@ def output_paths(recording: Path, out: str | Path | None) -> tuple[Path, Path]:
     """Checked before the recording is read, which can take a minute."""
     target = Path("." if out is None else out).expanduser()
     if target.is_dir() or str(out).endswith("/"):
-        target = target / f"{recording.stem}.npz"
+        target = target / f"{bare_name(recording).stem}.npz"
     elif target.suffix.lower() != ".npz":
         target = target.with_name(f"{target.name}.npz")
     picture = target.with_suffix(".png")

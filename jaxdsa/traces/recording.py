@@ -1,4 +1,4 @@
-"""What the user asks for, and what a reader of either format gives back."""
+"""What the user asks for, and what a reader of any layout gives back."""
 
 import dataclasses
 from collections.abc import Sequence
@@ -7,16 +7,26 @@ import numpy as np
 
 from jaxdsa.traces.levels import Histogram
 
+BLOCK_CELLS = 1 << 20
+
 
 @dataclasses.dataclass(frozen=True)
 class Request:
-    band: tuple[float, float] | None
-    n_channels: int | None
-    channel_width: float | None
-    channels: Sequence[str] | None
-    threshold: float | None
-    one_means: str | None
-    linear: bool
+    band: tuple[float, float] | None = None
+    n_channels: int | None = None
+    channel_width: float | None = None
+    channels: Sequence[str] | None = None
+    threshold: float | None = None
+    one_means: str | None = None
+    linear: bool = False
+    rows: str | None = None
+    columns: Sequence[str] | None = None
+    header: bool | None = None
+    missing: tuple[float, ...] | None = None  # None leaves the marks to be found
+
+    @property
+    def regroups(self) -> bool:
+        return bool(self.band or self.n_channels or self.channel_width)
 
 
 @dataclasses.dataclass(frozen=True)

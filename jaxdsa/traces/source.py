@@ -1,5 +1,6 @@
 """A recording's text as blocks of rows: its separator, its empty rows and its last line."""
 
+import collections
 import itertools
 import re
 from collections.abc import Callable, Iterator
@@ -18,46 +19,67 @@ _SMALLEST_UNCUT_INTEGER = 20
 
 
 class Source:
-    """Reads `file` once. `head` shows the first rows, from which a reader learns the layout."""
+    """Reads blocks of whole lines once. A reader learns the layout from `first`, or its top, `head`."""
 
-    def __init__(self, file: TextIO) -> None:
+    def __init__(self, texts: Iterator[str], separator: str | None = None, is_array: bool = False) -> None:
         self.notes: list[str] = []
-        self._texts = _whole_lines(file)
-        text, self._is_last = next(self._texts)
+        self.is_array = is_array
+        self._texts, self._ahead = texts, collections.deque[str]()
+        text = next(texts)
         if "\0" in text[:64] or text.startswith("PK\3\4"):
-            raise ConfigError("This is not UTF-8 text. Unpack it, or save it from the spreadsheet as CSV.")
-        self.separator = _find_separator(text)
+            raise ConfigError(
+                "It is not text in UTF-8 or UTF-16, and its name does not end in .gz, .bz2, .xz, .xlsx, "
+                ".npy, .npz or .mat. Unpack it, rename it, or save it as one of these."
+            )
+        self.separator = separator or _find_separator(text)
         self._next_line = 1
-        self._first = self._parse(text)
-        self.head = self._first[:HEAD_ROWS]
-        if not (self.head.kinds == NUMBER).any():
+        self.first = self._parse(text)
+        self.head = self.first[:HEAD_ROWS]
+        if not (self.head.kinds == NUMBER).any() or not len(self.head):
             example = f": {_last_cell(self.head)[:40]!r} is not a number" if len(self.head) else ""
             raise ConfigError(f"It holds no readings{example}.")
+
+    def has_rows(self, count: int) -> bool:
+        while len(self.first) + sum(text.count("\n") for text in self._ahead) < count:
+            if not self._look_ahead():
+                return False
+        return True
 
     def blocks(self, first_row: int, needed_cells: Callable[[Rows], int]) -> Iterator[Rows]:
         """The rows from `first_row` of the head on, less a last one that was cut off.
 
         `needed_cells` says how many cells a single row must have.
         """
-        rows = self._first[first_row:]
+        rows = self.first[first_row:]
         previous_line, n_empty = (rows.lines[0] - 1 if len(rows) else 0), 0
         while True:
-            if self._is_last and len(rows) and self._is_cut(rows, needed_cells(rows[-1:])):
+            is_last = not self._ahead and not self._look_ahead()
+            if is_last and len(rows) and self._is_cut(rows, needed_cells(rows[-1:])):
                 self.notes.append(f"Dropped the last line ({rows.lines[-1]}), which looks cut off mid-write.")
                 rows = rows[:-1]
             if len(rows):
                 n_empty += rows.lines[-1] - previous_line - len(rows)
                 previous_line = rows.lines[-1]
                 yield rows
-            if self._is_last:
+            if is_last:
                 break
-            text, self._is_last = next(self._texts)
-            rows = self._parse(text)
+            rows = self._parse(self._ahead.popleft())
         if n_empty:
-            self.notes.append(f"Empty rows skipped between readings: {n_empty:,}.")
+            self.notes.append(f"Empty rows and comments skipped between readings: {n_empty:,}.")
+
+    def _look_ahead(self) -> bool:
+        if (text := next(self._texts, None)) is not None:
+            self._ahead.append(text)
+        return text is not None
 
     def _parse(self, text: str) -> Rows:
         rows = parse_rows(text, self.separator, self._next_line)
+        if "#" in text:
+            is_comment = rows.comments()
+            if self._next_line == 1 and len(rows):
+                above = np.flatnonzero(np.maximum.reduceat(rows.kinds == NUMBER, rows.starts) & ~is_comment)
+                is_comment[: above[0] if above.size else None][-3:] = False  # one may be the header
+            rows = rows[~is_comment]
         self._next_line += text.count("\n")
         self._ends_in_cell = bool(len(rows)) and rows.lines[-1] == self._next_line and text[-1] != '"'
         return rows
@@ -91,8 +113,8 @@ def _decimals(number: str) -> int:
     return len(number.replace(",", ".").partition(".")[2])
 
 
-def _whole_lines(file: TextIO) -> Iterator[tuple[str, bool]]:
-    """Blocks of text, and whether each is the last. The last is never a mere remainder."""
+def whole_lines(file: TextIO) -> Iterator[str]:
+    """Blocks of text. The last is never a mere remainder."""
 
     def read() -> str:
         block = file.read(BLOCK_CHARACTERS)
@@ -103,13 +125,13 @@ def _whole_lines(file: TextIO) -> Iterator[tuple[str, bool]]:
 
     text = read()
     while len(following := read()) >= BLOCK_CHARACTERS and following.endswith("\n"):
-        yield text, False
+        yield text
         text = following
-    yield text + following, True
+    yield text + following
 
 
 def _find_separator(text: str) -> str:
-    found = itertools.islice(re.finditer(r"(?m)^.*\w.*$", text), HEAD_ROWS)
+    found = itertools.islice(re.finditer(r"(?m)^(?!#\s).*\w.*$", text), HEAD_ROWS)
     lines = [re.sub(r'"[^"]*"', "q", match[0][:1000]).strip() for match in found]
     # Titles come first and a cut line last, so the lines between show the separator best.
     sample = lines[len(lines) // 2 : -1] or lines[-1:]

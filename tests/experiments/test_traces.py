@@ -167,3 +167,24 @@ def test_the_missing_share_is_the_stretchs_own_where_the_file_knows_it():
     )
     assert [where.missing_share(slots) for slots in (range(30), range(30, 40))] == [0, 0.25]
     assert count.missing_share(range(30)) == 1 / 16 and count.digest == where.digest
+
+
+@pytest.mark.parametrize(("gap", "use"), [(slice(60, 80), "evaluation"), (slice(5, 40), "training")])
+def test_a_stretch_that_is_mostly_gaps_is_refused_and_the_advice_works(gap, use):
+    levels = np.full((80, 2), -90.0)
+    levels[gap] = np.nan
+    np.savetxt("gap.csv", levels, delimiter=",")
+    convert("gap.csv")
+    with pytest.raises(ConfigError, match=f"too few readings for {use}.*--skip-gaps"):
+        plan_of("env.trace=gap.npz", *SHORT)
+    convert("gap.csv", skip_gaps=True)
+    exact = make_env("dsa", trace="gap.npz", n_agents=1, episode_length=10).exact_values()
+    assert exact["Random"]["ack_rate"] == 1
+
+
+def test_a_stretch_needs_an_episode_of_readings():
+    missing = np.arange(80)[:, None] >= 75
+    save_trace("end.npz", Trace(missing, missing=missing))
+    make_env("dsa", trace="end.npz", episode_length=15)
+    with pytest.raises(ConfigError, match="15 slots have any"):
+        make_env("dsa", trace="end.npz", episode_length=16)

@@ -1,3 +1,4 @@
+import errno
 import subprocess
 import sys
 import zipfile
@@ -100,3 +101,26 @@ def test_loading_imports_nothing_heavy():
     script = "import sys, jaxdsa.traces.file; print(*sys.modules)"
     modules = subprocess.run([sys.executable, "-c", script], capture_output=True, text=True).stdout.split()
     assert "numpy" in modules and not {"jax", "pandas", "pyarrow", "matplotlib"} & set(modules)
+
+
+def test_where_readings_are_missing_is_kept_and_checked(tmp_path):
+    missing = BUSY & [True, False]
+    save_trace(tmp_path / "a.npz", Trace(BUSY, missing=missing))
+    trace = load_trace(tmp_path / "a.npz")
+    assert np.array_equal(trace.missing, missing) and trace.n_missing == 2
+    for wrong in (~BUSY, missing[:2], missing * 1):
+        with pytest.raises(ConfigError, match="missing must be"):
+            Trace(BUSY, missing=wrong)
+
+
+def test_a_failed_save_names_the_file_and_keeps_the_old_one(saved, tmp_path, monkeypatch):
+    with pytest.raises(FileNotFoundError, match=r"absent/a\.npz"):
+        save_trace(tmp_path / "absent" / "a.npz", Trace(BUSY))
+
+    def fill_the_disk(*_, **__):
+        raise OSError(errno.ENOSPC, "No space left on device")
+
+    monkeypatch.setattr(np.lib.format, "write_array", fill_the_disk)
+    with pytest.raises(OSError, match=r"No space.*a\.npz"):
+        save_trace(saved, Trace(~BUSY))
+    assert np.array_equal(load_trace(saved).busy, BUSY) and list(tmp_path.iterdir()) == [saved]

@@ -6,8 +6,9 @@ import numpy as np
 import pytest
 
 from jaxdsa.traces import convert
-from jaxdsa.traces.source import Source
-from jaxdsa.traces.sweeps import read_sweeps
+from jaxdsa.traces.containers import open_source
+from jaxdsa.traces.recording import Request
+from jaxdsa.traces.sweeps import find_sweeps, read_sweeps
 
 DATA = Path(__file__).resolve().parents[3] / "shared" / "data"
 RTL, HACKRF = DATA / "rtl_power_80-1000MHz.csv", DATA / "hackrf_sweep_2300-2500MHz.csv"
@@ -20,8 +21,8 @@ pytestmark = [
 
 
 def sweeps_of(path):
-    with path.open() as file:
-        return read_sweeps(Source(file), 0, linear=False)
+    with open_source(path, None) as source:
+        return read_sweeps(source, find_sweeps(source.head), Request())
 
 
 def spread(levels):

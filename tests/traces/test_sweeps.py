@@ -177,3 +177,63 @@ def test_the_limit_counts_lost_rows_too(read, monkeypatch):
     monkeypatch.setattr(sweeps, "MAX_CELLS", 59)
     with pytest.raises(ConfigError, match="exceed 59"):
         read(without_lines(write("rtl_power"), 5, 6))
+
+
+def rtl_power(low, span, n_hops, size, crop):
+    """One sweep's rows, with a tone in each, and the tones' frequencies. The FFT has `size` bins."""
+    rate, cut = int(span / (1 - crop)), int(size * crop / 2)
+    half = int(rate * int(size * (1 - crop)) / size / 2)
+    lines, tones = "", []
+    for hop in range(n_hops):
+        centre, tone = low + hop * span + span // 2, cut + 3 + hop
+        levels = ["-50.00" if bin == tone else "-90.00" for bin in range(cut, size - cut)]
+        start = f"2026-01-02, 10:00:00, {centre - half}, {centre + half}, {rate / size:.2f}, 8"
+        lines += ", ".join([start, *levels, levels[-1]]) + "\n"
+        tones.append(centre + (tone - size / 2) * rate / size)
+    return lines, tones, rate / size
+
+
+@pytest.mark.parametrize("crop", [0, 0.1, 0.2, 0.25, 0.5, 0.73])
+@pytest.mark.parametrize(
+    ("span", "size"), [(700_000, 64), (700_000, 1_024), (700_000, 32_768), (2_000, 4_096)]
+)
+def test_rtl_powers_bins_are_where_it_measured_them_at_any_step_and_crop(read, span, size, crop):
+    lines, tones, step = rtl_power(433_000_000, span, 2, size, crop)
+    for tone in tones:
+        trace = read(lines * 2, band=(tone - 2.5 * step, tone + 2.5 * step), threshold=-70)
+        centres = trace.edges_hz.mean(axis=1)[trace.busy[1]]
+        assert centres == pytest.approx([tone], abs=max(step / 20, 1.5))
+
+
+def test_a_cut_row_of_narrow_bins_is_dropped(read):
+    lines = rtl_power(433_000_000, 2_000_000, 1, 32_768, 0)[0]
+    assert len(read((lines * 3)[: -len("-90.00, ") * 3 - 1] + "\n").busy) == 2
+
+
+@pytest.mark.parametrize(("edge", "step"), [(1e6, 1), (1e3, 1), (1e6, 1e3), (1e6, 1e6)])
+def test_edges_in_other_units(read, edge, step):
+    text = "survey/surveyRMS.csv\n"
+    for row, levels in enumerate(LEVELS.reshape(-1, 4)):
+        low = 800e6 + 8e6 * (row % 3)
+        start = f"2026-1-2, 9:5:{row}, {low / edge:.3f}, {(low + 8e6) / edge:.3f}, {2e6 / step:.1f}, 4"
+        text += ", ".join([start, *map(str, levels)]) + "\n"
+    trace = read(text)
+    assert np.array_equal(trace.busy, BUSY)
+    assert trace.edges_hz.mean(axis=1) == pytest.approx(800e6 + 2e6 * np.arange(12), abs=1)
+
+
+@pytest.mark.parametrize("n_blocks", [2, 3, 10])
+def test_several_blocks_at_a_tuning_are_one_sweep_of_their_mean_power(read, monkeypatch, n_blocks):
+    monkeypatch.setattr(source, "BLOCK_CHARACTERS", 500)
+    loud, quiet = (write("hackrf_sweep", levels).splitlines(True) for levels in (LEVELS, LEVELS * 0 - 91.82))
+    pairs = [loud[n : n + 2] + quiet[n : n + 2] * (n_blocks - 1) for n in range(0, len(loud), 2)]
+    text = "".join(line for pair in pairs for line in pair)
+    mean = -51.37 - 10 * np.log10(n_blocks)
+    trace = read(text, threshold=mean - 0.1)
+    assert np.array_equal(trace.busy, BUSY) and trace.n_missing == 0
+    assert not read(text, threshold=mean + 0.1).busy.any()
+
+
+def test_comments_between_sweeps_are_skipped(read):
+    text = write("rtl_power")
+    assert np.array_equal(read(f"{text}# gain 20\n{text}").busy, np.tile(BUSY, (2, 1)))

@@ -10,6 +10,8 @@ from jaxdsa.errors import ConfigError
 from jaxdsa.settings import DataFile
 from jaxdsa.traces import load_trace
 
+MAX_MISSING_SHARE = 0.5  # a missing reading replays as busy, so past this a score is mostly of the gaps
+
 
 class Recording(DataFile):
     packed: np.ndarray  # the PU flags [slots, channels], eight to a byte, as a constant of the program
@@ -49,6 +51,25 @@ class Recording(DataFile):
         return float(self.gaps[slots.start : slots.stop].mean()) / self.n_channels
 
     def check_length(self, held_out: float, episode_length: int) -> None:
+        """Each stretch needs an episode of slots, and of readings."""
+        self._check_slots(held_out, episode_length)
+        if self.gaps is None:
+            return
+        for use, slots in (
+            ("training", self.stretch(held_out)),
+            ("evaluation", self.scoring().stretch(held_out)),
+        ):
+            n_read = np.count_nonzero(self.gaps[slots.start : slots.stop] < self.n_channels)
+            if (share := self.missing_share(slots)) > MAX_MISSING_SHARE or n_read < episode_length:
+                raise ConfigError(
+                    f"The trace {self} has too few readings for {use}: in slots {slots.start:,} to "
+                    f"{slots.stop - 1:,}, {share:.0%} are missing, and {n_read:,} slots have any. At most "
+                    f"{MAX_MISSING_SHARE:.0%} may be missing, and an episode needs {episode_length:,} slots. "
+                    "Convert the recording again: `jaxdsa trace --skip-gaps` leaves out empty slots, and "
+                    "--channels dead channels."
+                )
+
+    def _check_slots(self, held_out: float, episode_length: int) -> None:
         trained, scored = (len(each.stretch(held_out)) for each in (self, self.scoring()))
         if min(trained, scored) >= episode_length:
             return

@@ -161,17 +161,16 @@ def test_a_column_of_another_quantity_must_be_left_out(read):
         ("t,a\n1,-90\n2,-91\nTotal,-181\n", {}, "Line 4.*'Total'"),
         ('-90,-90\n-90,"-90\n' + "-90,-90\n" * 5, {}, "Line 2.*quote is not closed"),
         ("t,a\n1,nan\n2,nan\n", {}, "Every reading is missing"),
-        ("Frequency,dBm\n2405,-90\n2410,-50\n", {}, "Pivot"),
         ("1\n2\n3\n4\n", {}, "No column holds"),
         ("0.2,0.1\n0.1,0.7\n", {}, "do not look like dB"),
-        ("-90,-50\n".encode("utf-16"), {}, "not UTF-8"),
+        ("-90,-50\n".encode("utf-16-le"), {}, "not text in UTF-8"),
         ("-90,-50\n", {"band": "88-108"}, "for sweep files"),
         ("-90,-50\n", {"one_means": "good"}, "busy or free"),
         ("-90,-50\n", {"channels": "0-2"}, "from 0 to 1"),
         ("-90,-50\n", {"channels": "0,0"}, "twice"),
         (HEADER + "-90,-50,-90\n", {"channels": "chh2"}, "Did you mean 'ch2'"),
-        pytest.param("-90," * 4_097 + "\n", {}, "at most 4,096 channels", id="wide"),
-        pytest.param("-90," * 70_000 + "\n", {}, "limit is 65,536", id="wider"),
+        pytest.param("-90," * 4_097 + "\n", {"rows": "slots"}, "at most 4,096 channels", id="wide"),
+        pytest.param("-90," * 70_000 + "\n", {"rows": "slots"}, "limit is 65,536", id="wider"),
     ],
 )
 def test_a_bad_table_is_refused_with_its_cause(read, tmp_path, text, options, message):
@@ -196,3 +195,65 @@ def test_positive_levels_with_decimal_commas_are_not_taken_for_two_channels(read
         read(top + "12,5\n40,25\n" * 5)
     assert read("12,5\n40,25\n" * 5, channels="0,1").busy.shape == (10, 2)
     assert read("a,b\n" + "12,5\n40,25\n" * 5).busy.shape == (10, 2)
+
+
+@pytest.mark.parametrize(
+    ("names", "label"),
+    [
+        ("Sweep,Date,Time,Milliseconds", "{0},3/9/2024,14:15:{0:02},.{1:03}"),
+        ("sec,usec", "17{0:08},{1}"),
+        ("year,month,day,hour,minute,second", "2026,1,1,0,{1},{0}"),
+        ("uptime_ms,lat,lon", "9{0:02}00,37.{1},-122.{1}"),
+        ("t (s)", "-{2}.5"),
+    ],
+)
+@pytest.mark.parametrize("header", [HEADER, "0430.000,0430.500,0431.000\n"])
+def test_clocks_and_positions_are_no_channels(read, names, label, header):
+    rows = [f"{label.format(n, n * 37 % 60, 40 - n)},{lines([row])}" for n, row in enumerate(LEVELS)]
+    assert np.array_equal(read(f"{names},{header}" + "".join(rows)).busy, BUSY)
+
+
+def test_beside_frequencies_a_worded_column_is_left_out(read, capsys):
+    assert np.array_equal(read("gain,2405,2410,2415\n" + lines(LEVELS, "-6,")).busy, BUSY)
+    assert "left out: gain" in capsys.readouterr().out
+
+
+@pytest.mark.parametrize(
+    "header", ["0,1,2", "1,2,3", "26,11,15", "1,6,11", "2.405,2.41,2.415", "868e6,869e6,870e6", "-5e4,0,5e4"]
+)
+def test_a_header_of_numbers_is_no_slot(read, header):
+    for table, options in ((LEVELS, {}), (BUSY.astype(int), {"one_means": "busy"})):
+        assert np.array_equal(read(f"{header}\n{lines(table)}", **options).busy, BUSY)
+
+
+@pytest.mark.parametrize("header", ["0,1,2", "2405,2410,2415", "868e6,869e6,870e6"])
+def test_a_header_of_numbers_is_found_above_positive_levels(read, header):
+    assert np.array_equal(read(f"{header}\n{lines(LEVELS + 110)}").busy, BUSY)
+    assert np.array_equal(read(f"{header}\n{lines(10 ** (LEVELS / 10))}", linear=True).busy, BUSY)
+
+
+def test_a_first_line_of_0_1_is_asked_about_unless_its_spelling_tells(read, capsys):
+    frame = pd.DataFrame(BUSY[:, :2])
+    text = frame.astype(int).to_csv(index=False)
+    with pytest.raises(ConfigError, match=r"--header.*--no-header"):
+        read(text, one_means="busy")
+    assert np.array_equal(read(text, one_means="busy", header=True).busy, frame)
+    assert np.array_equal(read(text, one_means="busy", header=False).busy, [[0, 1], *frame.to_numpy()])
+    for kind in (bool, float):
+        assert np.array_equal(read(frame.astype(kind).to_csv(index=False), one_means="busy").busy, frame)
+    assert len(read("0\n1\n0\n", one_means="busy").busy) == 3 and "add --header" in capsys.readouterr().out
+
+
+def test_frequencies_in_the_header_can_be_cut_and_merged(read):
+    text = "2410,2405,2415\n" + lines(LEVELS)
+    assert np.array_equal(read(text, band="2404-2411MHz").busy, BUSY[:, [1, 0]])
+    assert np.array_equal(read(text, n_channels=1).busy[:, 0], BUSY.any(axis=1))
+    assert np.array_equal(read(text, channels="0-1").busy, read(text, channels="2410,2405").busy)
+
+
+def test_slots_without_any_reading_are_kept_or_skipped(read, capsys):
+    gaps = np.arange(30) % 4 == 1
+    text = lines(np.where(gaps[:, None], np.nan, LEVELS))
+    assert np.array_equal(read(text).missing.all(axis=1), gaps) and "--skip-gaps" in capsys.readouterr().out
+    skipped = read(text, skip_gaps=True)
+    assert np.array_equal(skipped.busy, BUSY[~gaps]) and skipped.missing is None
