@@ -12,12 +12,14 @@ from typing import Any
 import yaml
 
 from jaxdsa.errors import ConfigError
+from jaxdsa.experiments import commas
 
 MAX_BYTES = 1 << 20
 MAX_DEPTH = 20
 MAX_VALUES = 100_000
 
 _NULLS = ("", "~", "null", "Null", "NULL")
+_ADVICE = "Write one number as 2_400 or 0.3, and a sweep as [2, 400]"
 
 
 def parse_file(path: Path) -> dict[str, Any]:
@@ -53,9 +55,11 @@ def parse_overrides(arguments: Iterable[str]) -> dict[str, list[Any]]:
             )
         if key in overrides:
             raise ConfigError(f"{key} is given twice. To sweep it, write {key}=a,b.")
-        if re.fullmatch(r"\d{1,3}(,\d{3})*,000", text):
+        if "," in text and (number := commas.one_number(key, text.strip())):
+            sweep = f" If you do mean a sweep, end it with a comma: {argument},"
             raise ConfigError(
-                f"Commas sweep, so {argument} is no single number. Write {text.replace(',', '_')}."
+                f"Commas sweep, so {argument} is no single number. Write {number}."
+                + ("" if commas.surely_one_number(text) else sweep)
             )
         try:
             overrides[key] = _Reader(f"[{text}]").document()
@@ -99,7 +103,7 @@ class _Reader:
                     raise _refusal(event, "a second document starts here; a config holds one")
         return documents[0] if documents else None
 
-    def value(self, event: Any, depth: int) -> Any:
+    def value(self, event: Any, depth: int, key: str = "") -> Any:
         if isinstance(event, yaml.AliasEvent):
             if event.anchor not in self.anchors:
                 raise _refusal(event, f"*{event.anchor} refers to no complete anchor above it")
@@ -114,7 +118,7 @@ class _Reader:
         if isinstance(event, yaml.ScalarEvent):
             value = None if event.style is None and event.value in _NULLS else event.value
         elif isinstance(event, yaml.SequenceStartEvent):
-            value = [self.value(item, depth + 1) for item in self.items()]
+            value = self.sequence(depth + 1, key)
         else:
             value = self.mapping(depth + 1)
         if event.anchor is not None:
@@ -126,15 +130,42 @@ class _Reader:
         while not isinstance(event := next(self.events), yaml.CollectionEndEvent):
             yield event
 
+    def sequence(self, depth: int, key: str) -> list[Any]:
+        values, events = [], []
+        for event in self.items():
+            values.append(self.value(event, depth))
+            events.append(event)
+        runs = _unspaced(events)
+        for event, text in runs:
+            number = commas.surely_one_number(text)
+            # In brackets [0,1] is a list, but not beside items that have a space between them.
+            if key and not number and (len(runs) > 1 or re.search(r",\d{3}$", text)):
+                number = commas.one_number(key, text)
+            if number:
+                raise _comma(event, text, f"Write {number}, or for several values a space after each comma")
+        return values
+
     def mapping(self, depth: int) -> dict[str, Any]:
         own: dict[str, Any] = {}
+        last: Any = None
         for event in self.items():
             key = self.value(event, depth)
             if not isinstance(key, str):
                 raise _refusal(event, "a key must be a name")
             if (key := key.lower()) in own:
                 raise _refusal(event, f"{key!r} is given twice; keep one")
-            own[key] = self.value(next(self.events), depth)
+            before, last = last, next(self.events)
+            own[key] = self.value(last, depth, key)
+            if own[key] is None and (cut := _unspaced([before, event])):  # {steps: 2,400} has the key 400
+                raise _comma(event, cut[0][1], _ADVICE)
+            # A class of the user's may take text under the name of a built-in number.
+            if (
+                _is_numbers(last)
+                and "," in last.value
+                and ":" not in str(own.get("name"))
+                and commas.is_numeric(key)
+            ):
+                raise _comma(last, last.value, _ADVICE)
             if key == "<<" and not all(isinstance(base, dict) for base in as_list(own[key])):
                 raise _refusal(event, "<< merges mappings only")
         bases = as_list(own.pop("<<", []))
@@ -153,6 +184,26 @@ class _Reader:
 
 def as_list(value: Any) -> list[Any]:
     return value if isinstance(value, list) else [value]
+
+
+def _is_numbers(event: Any) -> bool:
+    is_plain = isinstance(event, yaml.ScalarEvent) and event.style is None
+    return is_plain and bool(re.fullmatch(r"-?\d[\d.,eE -]*", event.value))
+
+
+def _unspaced(events: list[Any]) -> list[tuple[Any, str]]:
+    """Each stretch of numbers with nothing but a comma between them: its first event, and its text."""
+    runs: list[list[Any]] = []
+    for event in filter(_is_numbers, events):
+        if runs and event.start_mark.index == runs[-1][-1].end_mark.index + 1:
+            runs[-1].append(event)
+        else:
+            runs.append([event])
+    return [(run[0], ",".join(event.value for event in run)) for run in runs if len(run) > 1]
+
+
+def _comma(event: Any, text: str, advice: str) -> yaml.MarkedYAMLError:
+    return _refusal(event, f"a comma is no part of a number such as {text:.80}. {advice}")
 
 
 def _refusal(event: Any, problem: str) -> yaml.MarkedYAMLError:
