@@ -4,6 +4,7 @@ import io
 import json
 import math
 from collections.abc import Iterator
+from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
@@ -18,23 +19,46 @@ from jaxdsa.errors import ConfigError
 _WINDOWS = (20, 10, 5, 2, 1)
 
 
+@dataclass(frozen=True)
+class _Task:
+    """A condition's finished settings, and for each metric their curves as [seeds, windows]."""
+
+    name: str
+    settings: list[Setting]
+    step_counts: tuple[int, ...]
+    curves: dict[str, list[np.ndarray]]
+
+    @property
+    def shape(self) -> tuple:
+        return frozenset(setting.name for setting in self.settings), self.step_counts, tuple(self.curves)
+
+
 def marl_eval(studies: list[Study], curves: Curves) -> tuple[bytes | None, list[str]]:
-    """The JSON, if any run has a curve, and a note if runs had to be left out of it."""
+    """The JSON, if any run has a curve, and notes on the runs that it leaves out or does not pair."""
     environments: dict[str, Any] = {}
     names: set[str] = set()
-    left_out = 0
+    left_out, unpaired = sum(len(setting.seeds) for study in studies for setting in study.settings), False
     for study in studies:
-        tasks = {c.name: task for c in study.conditions if (task := _marl_eval_task(study, c, curves))}
-        # Within an environment marl-eval wants the same algorithms, runs and steps, so unlike tasks part.
-        for group in group_by(tasks, lambda name, tasks=tasks: _shape(tasks[name])).values():
+        tasks = [task for condition in study.conditions if (task := _task(study, condition, curves))]
+        # Within an environment marl-eval wants the same algorithms, steps and names of runs.
+        for group in group_by(tasks, lambda task: task.shape).values():
+            seeds = [set(setting.seeds.tolist()) for task in group for setting in task.settings]
+            shared, n_runs = sorted(set.intersection(*seeds)), min(map(len, seeds))
             taken: set[str] = set()
-            environments[_key(study.env, names)] = {_key(name, taken): tasks[name] for name in group}
-        exported = sum(len(runs) for task in tasks.values() for runs in task.values())
-        left_out += sum(len(setting.seeds) for setting in study.settings) - exported
+            environments[_key(study.env, names)] = {
+                _key(task.name, taken): _algorithms(task, shared, n_runs) for task in group
+            }
+            left_out -= n_runs * len(seeds)
+            unpaired |= len(shared) < n_runs
     if not environments:
         return None, []
-    note = f"marl-eval.json leaves out {left_out:,} finished runs: it needs as many seeds for every method."
-    return json.dumps(environments, separators=(",", ":"), allow_nan=False).encode(), [note] * bool(left_out)
+    notes = [
+        f"marl-eval.json leaves out {left_out:,} finished runs: it needs as many curves of every method."
+    ] * bool(left_out)
+    notes += [
+        "In marl-eval.json, a run named unpaired_N has a seed that not every method finished."
+    ] * unpaired
+    return json.dumps(environments, separators=(",", ":"), allow_nan=False).encode(), notes
 
 
 def _key(name: str, taken: set[str]) -> str:
@@ -46,17 +70,10 @@ def _key(name: str, taken: set[str]) -> str:
     return key
 
 
-def _shape(task: dict[str, Any]) -> tuple:
-    runs = next(iter(task.values()))
-    run = next(iter(runs.values()))
-    steps = tuple(step.get("step_count") for step in run.values())
-    return frozenset(task), len(runs), steps, tuple(run["absolute_metrics"])
-
-
-def _marl_eval_task(study: Study, condition: Condition, curves: Curves) -> dict[str, Any]:
+def _task(study: Study, condition: Condition, curves: Curves) -> _Task | None:
     settings = [setting for setting in condition.settings if len(setting.seeds)]
     if not settings:
-        return {}
+        return None
     series = {}
     for metric in dict.fromkeys([*study.headline, "return"]):
         found = [curve for setting in settings if (curve := curves.of(setting, metric))]
@@ -64,28 +81,33 @@ def _marl_eval_task(study: Study, condition: Condition, curves: Curves) -> dict[
         if scored and len(found) == len(settings) and all(np.isfinite(v).any(axis=1).all() for _, v in found):
             series[metric] = found
     if not series:
-        return {}
+        return None
     for n_windows in _WINDOWS:
         means = {metric: [_window_means(*c, n_windows) for c in found] for metric, found in series.items()}
         if all(np.isfinite(mean).all() for found in means.values() for mean in found):
             break
-    step_counts = [settings[0].row["steps"] * (window + 1) // n_windows for window in range(n_windows)]
-    n_runs = min(len(setting.seeds) for setting in settings)
-    taken: set[str] = set()
-    return {
-        _key(setting.name, taken): {
-            f"seed_{setting.seeds[run]}": _marl_eval_run(
-                step_counts,
-                {metric: _rounded(found[index][run]) for metric, found in means.items()},
-                {metric: [setting.sample(f"eval_{metric}")[run]] for metric in means},
+    step_counts = tuple(settings[0].row["steps"] * (window + 1) // n_windows for window in range(n_windows))
+    return _Task(condition.name, settings, step_counts, means)
+
+
+def _algorithms(task: _Task, shared: list[int], n_runs: int) -> dict[str, Any]:
+    """`n_runs` of each setting. Only the seeds that all settings share go by their own names."""
+    names = [f"seed_{seed}" for seed in shared] + [f"unpaired_{n + 1}" for n in range(n_runs - len(shared))]
+    algorithms, taken = {}, set[str]()
+    for index, setting in enumerate(task.settings):
+        runs = np.argsort(~np.isin(setting.seeds, shared), kind="stable")[:n_runs]
+        algorithms[_key(setting.name, taken)] = {
+            name: _marl_eval_run(
+                task.step_counts,
+                {metric: _rounded(found[index][run]) for metric, found in task.curves.items()},
+                {metric: [setting.sample(f"eval_{metric}")[run]] for metric in task.curves},
             )
-            for run in range(n_runs)
+            for name, run in zip(names, runs, strict=True)
         }
-        for index, setting in enumerate(settings)
-    }
+    return algorithms
 
 
-def _marl_eval_run(step_counts: list[int], curves: dict[str, list], final: dict[str, list]) -> dict[str, Any]:
+def _marl_eval_run(step_counts: tuple, curves: dict[str, list], final: dict[str, list]) -> dict[str, Any]:
     # zip(curve) gives 1-tuples, which become JSON lists and spare the garbage collector a million lists.
     rows = zip(step_counts, *map(zip, curves.values()), strict=True)
     names = ["step_count", *curves]

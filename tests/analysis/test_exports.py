@@ -44,6 +44,27 @@ def test_marl_eval_gets_equal_runs_and_no_gaps():
     assert "leaves out 1 " in note
 
 
+def test_marl_eval_gets_the_same_run_names_everywhere_and_pairs_no_unlike_seeds():
+    def diverging(label, task, seed):
+        statuses = ["diverged" if each == seed else "ok" for each in range(4)]
+        return setting(label, [10, 11, 12, 13], statuses=statuses, env_label=task)
+
+    def finals(data):
+        return [
+            {name: run["absolute_metrics"]["throughput"][0] for name, run in runs.items()}
+            for task in data["dsa"].values()
+            for runs in task.values()
+        ]
+
+    others = [diverging("qdn", "a", None), diverging("vdn", "b", None)]
+    data, (note,) = marl_eval(results(diverging("vdn", "a", 1), *others, diverging("qdn", "b", None)))
+    assert finals(data) == [{"seed_0": 10, "seed_2": 12, "seed_3": 13}] * 4 and "leaves out 3 " in note
+
+    data, notes = marl_eval(results(diverging("vdn", "a", 1), *others, diverging("qdn", "b", 2)))
+    assert finals(data) == [{"seed_0": 10, "seed_3": 13, "unpaired_1": x} for x in (12, 11, 11, 11)]
+    assert "unpaired_N" in notes[1]
+
+
 def test_tensorboard_reads_the_logs(tmp_path):
     reader = pytest.importorskip("tensorboard.backend.event_processing.event_accumulator")
     experiment = results(setting("../vdn", [1, 2]))
