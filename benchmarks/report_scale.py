@@ -35,10 +35,16 @@ CASES = {
 def describe(method: str, values: dict[str, float]) -> dict:
     free = 0.5 / (0.5 + values.get("env.p_on", 0.3))
     cells = {"env": "dsa", "env_label": "dsa", "method": method, "method_label": method, "preset": "tuned"}
+    settings = {
+        kind: {key.partition(".")[2]: value for key, value in values.items() if key.startswith(kind)}
+        for kind in ("env", "method")
+    }
     return {
         "cells": cells | {"steps": STEPS, "steps_taken": STEPS} | values,
-        "env": {},
-        "method": {},
+        **settings,
+        "trained_on": {"description": f"10 users, 8 channels, busy {1 - free:.1%} of the time"},
+        "task_changes": settings["env"],
+        "method_changes": settings["method"],
         "eval_episodes": 32,
         "exact": {
             "Random": {"throughput": 1.769 * free},

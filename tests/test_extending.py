@@ -83,11 +83,14 @@ def test_the_mixer(monkeypatch):
 
 
 def test_the_spectrum_model_and_reward(monkeypatch):
-    results = run_example("Your own spectrum model or reward", monkeypatch, *SMALL_BAND, "steps=960")
+    results = run_example("Your own spectrum model or reward", monkeypatch, *SMALL_BAND, "steps=9600")
     runs = results.runs
     assert len(runs) == 4 and results.meta["compilations"] == 1
-    np.testing.assert_allclose(runs["eval_return"], 20 * (runs["eval_throughput"] - runs["env.energy"]), 1e-4)
-    assert runs["eval_pu_collision"].between(0.2, 0.4).all()  # one channel of three is busy
+    sent = runs["eval_ack_rate"] + runs["eval_collision"]
+    earned = 20 * (runs["eval_throughput"] - runs["env.energy"] * sent)
+    np.testing.assert_allclose(runs["eval_return"], earned, atol=1e-3)
+    cheap, dear = (sent[runs["env.energy"] == energy] for energy in sorted(set(runs["env.energy"])))
+    assert cheap.min() > 0.6 and dear.max() < cheap.min() / 2
     assert all(each["method"]["gamma"] == 0 and not each["exact"] for each in results.settings.values())
     assert "reward=radar:Frugal" in Path("whole/report.html").read_text("utf-8")
 

@@ -1,17 +1,26 @@
 """The sentences that tables and figures need in order to stand alone."""
 
 from collections import Counter
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Container, Iterable, Iterator, Mapping, Sequence
+from typing import Any
+from weakref import WeakKeyDictionary
 
-from jaxdsa.analysis.study import Setting, Study, group_by
+from jaxdsa.analysis.study import COST_NOISE, Setting, Study, group_by, show_name
+from jaxdsa.store.facts import spell
 
 _LISTED = 12
+# Every table and figure of a study repeats these, and a study may have thousands of settings.
+_CONDITIONS: WeakKeyDictionary[Study, list[str]] = WeakKeyDictionary()
 
 
 def listing(items: Iterable[object]) -> str:
     names = list(dict.fromkeys(map(str, items)))
     more = f" and {len(names) - _LISTED} more" if len(names) > _LISTED else ""
     return ", ".join(names[:_LISTED]) + more
+
+
+def either(names: Sequence[str]) -> str:
+    return " or ".join(filter(None, [", ".join(names[:-1]), *names[-1:]]))
 
 
 def span(numbers: Iterable[int]) -> str:
@@ -28,20 +37,9 @@ def by_method(settings: Sequence[Setting], fact: Callable[[Setting], str]) -> st
 
 
 def protocol(study: Study, phase: str) -> list[str]:
-    """How the scores came about: budget, preset, evaluation, privileges, and the runs that are missing."""
+    """How the scores came about: task, budget, methods, evaluation, privileges and missing runs."""
     settings = study.settings
-    sentences = [
-        f"Steps: {span(s.row['steps'] for s in settings)}.",
-        f"Preset: {by_method(settings, lambda s: s.row['preset'])}.",
-    ]
-    sentences += _conditions(settings)
-    for own, group in group_by(settings, _own_parts).items():
-        if own:
-            sentences.append(f"With {own}: {listing(s.label for s in group)}.")
-    for size, group in group_by(settings, lambda s: (s.info.get("pbt") or {}).get("size")).items():
-        if size:
-            labels = listing(s.label for s in group)
-            sentences.append(f"Best of a population of {size}, at {size} times these steps: {labels}.")
+    sentences = list(conditions(study))
     if phase == "eval":
         episodes = span(s.info["eval_episodes"] for s in settings)
         modes = by_method(settings, lambda s: s.info["evaluation_mode"])
@@ -54,37 +52,107 @@ def protocol(study: Study, phase: str) -> list[str]:
     return sentences + missing_runs(settings)
 
 
-def _conditions(settings: Sequence[Setting]) -> list[str]:
-    """What makes rows unlike, and is in none of their names."""
-    sentences = []
-    tasks = dict.fromkeys(filter(None, (setting.info.get("description") for setting in settings)))
-    if len(tasks) == 1:  # otherwise the rows' names tell them apart
-        sentences.append(f"Task: {next(iter(tasks))}.")
-    if len(budgets := group_by(settings, lambda s: s.row["steps"])) > 1:
-        sentences.append(
-            "Budgets: "
-            + "; ".join(f"{steps:,} on {listing(s.task for s in group)}" for steps, group in budgets.items())
-            + "."
-        )
-    for limit, group in group_by(settings, lambda s: s.info.get("method", {}).get("cost_limit")).items():
-        if limit:
-            sentences.append(f"Trained to keep the cost within {limit:g}: {listing(s.label for s in group)}.")
-    on_traces = [setting for setting in settings if setting.info.get("env", {}).get("trace")]
-    for share, group in group_by(on_traces, lambda s: s.info["env"]["held_out"]).items():
-        stretch = (
-            f"the last {share:.0%} of the trace, which is held out"
-            if share
-            else "the whole trace, with nothing held out"
-        )
-        sentences.append(f"Evaluation replays {stretch}: {listing(s.task for s in group)}.")
-    return sentences
+def conditions(study: Study) -> list[str]:
+    """All that was asked of the methods and changed in them, and is in none of the rows' names."""
+    if study not in _CONDITIONS:
+        settings = study.settings
+        _CONDITIONS[study] = [*_tasks(settings), *_budgets(settings), *_methods(settings), *_limits(settings)]
+    return _CONDITIONS[study]
 
 
-def _own_parts(setting: Setting) -> str:
-    """The user's classes in place of a built-in part, which a method's name would hide."""
-    given = (*setting.info.get("env", {}).items(), *setting.info.get("method", {}).items())
-    modules = tuple(f"{module}:" for module in setting.info.get("sources", ()))
-    return ", ".join(f"{name}={value}" for name, value in given if str(value).startswith(modules))
+def _tasks(settings: Sequence[Setting]) -> Iterator[str]:
+    def form(setting: Setting, which: str) -> str:
+        found = setting.info[which] or {"description": "", "values": {}}
+        return ", with ".join(filter(None, [found["description"], spell(found["values"])]))
+
+    def changes(setting: Setting) -> str:
+        scored = setting.info["scored_on"]
+        return spell(
+            _unnamed(setting, "env", setting.info["task_changes"], scored["values"] if scored else ())
+        )
+
+    def task(setting: Setting) -> str:
+        return setting.task
+
+    changed = any(setting.info["trained_on"]["values"] for setting in settings)
+    yield from _stated("Trained on" if changed else "Task", settings, lambda s: form(s, "trained_on"), task)
+    for opening, held_out in (("Scored on", False), ("Scored on, unseen in training", True)):
+        yield from _stated(
+            opening, settings, lambda s, h=held_out: form(s, "scored_on") * (s.info["held_out"] == h), task
+        )
+    yield from _stated("Task settings", settings, changes, task)
+
+
+def _budgets(settings: Sequence[Setting]) -> Iterator[str]:
+    yield f"Steps: {span(s.row['steps'] for s in settings)}."
+    budgets = group_by(settings, lambda s: s.row["steps"])
+    if len(budgets) > 1 and not all("steps" in setting.task_values for setting in settings):
+        parts = (f"{steps:,} on {listing(s.task for s in group)}" for steps, group in budgets.items())
+        yield f"Budgets: {'; '.join(parts)}."
+    for size, group in group_by(settings, lambda s: (s.info["pbt"] or {}).get("size")).items():
+        if size:
+            labels = listing(s.label for s in group)
+            yield f"Best of a population of {size}, at {size} times these steps: {labels}."
+
+
+def _methods(settings: Sequence[Setting]) -> Iterator[str]:
+    def changes(setting: Setting) -> str:
+        known, pbt = setting.info["method_changes"], setting.info["pbt"] or {}
+        if known is None:  # no preset names a class of the user's
+            known = {name: v for name, v in setting.info["method"].items() if isinstance(v, str) and ":" in v}
+        searched = {f"pbt.{name}": v for name, v in _unnamed(setting, "pbt", pbt, ["size"]).items()}
+        return spell(_unnamed(setting, "method", known, ["cost_limit"]) | searched)
+
+    yield f"Preset: {by_method(settings, lambda s: s.row['preset'])}."
+    yield from _stated("Changed from it", settings, changes, _namer(settings, changes), always_named=True)
+    if unknown := [setting.label for setting in settings if setting.info["method_changes"] is None]:
+        yield f"Changes to the preset went unrecorded for {listing(unknown)}: config.yaml has every setting."
+
+
+def _limits(settings: Sequence[Setting]) -> Iterator[str]:
+    limited = [setting for setting in settings if setting.cost_limit]
+    for limit, group in group_by(limited, lambda s: s.cost_limit).items():
+        cost = group[0].info["cost_metric"] or "the cost (unchecked, since no cost_metric is known)"
+        yield f"Trained to keep {cost} within {limit:g}: {listing(s.label for s in group)}."
+    if any(setting.over_limit for setting in limited):
+        yield f"Over limit: in evaluation the mean is above it, or a seed is by more than {COST_NOISE:.0%}."
+
+
+def _unnamed(setting: Setting, kind: str, values: Mapping[str, Any], said: Container[str]) -> dict[str, Any]:
+    """The values that neither the setting's name nor another sentence gives."""
+    named = setting.task_values if kind == "env" else setting.method_values
+    return {k: v for k, v in values.items() if k not in said and f"{kind}.{k.lower()}" not in named}
+
+
+def _namer(settings: Sequence[Setting], fact: Callable[[Setting], str]) -> Callable[[Setting], str]:
+    """The shortest way to name methods under which no name has two versions of `fact`."""
+    namers: list[Callable[[Setting], str]] = [
+        lambda s: s.label,
+        lambda s: show_name(s.label, {k: v for k, v in s.method_values.items() if k == "variant"}),
+        lambda s: f"{s.label} on {s.task}",
+        lambda s: s.name,
+    ]
+    facts = [fact(setting) for setting in settings]
+    for name in namers:
+        if len(set(zip(map(name, settings), facts, strict=True))) == len(set(map(name, settings))):
+            return name
+    return lambda s: f"{s.name} on {s.task}"
+
+
+def _stated(
+    opening: str,
+    settings: Sequence[Setting],
+    fact: Callable[..., str],
+    name: Callable[[Setting], str],
+    always_named: bool = False,
+) -> list[str]:
+    """A sentence with each version of a fact and, unless all settings share it, those that have it."""
+    groups = group_by(settings, fact)
+    if len(groups) == 1 and not always_named:
+        return [f"{opening}: {text}." for text in groups if text]
+    parts = [f"{text} [{listing(map(name, group))}]" for text, group in groups.items() if text]
+    more = f"; and {len(parts) - _LISTED:,} more in config.yaml" if len(parts) > _LISTED else ""
+    return [f"{opening}: {'; '.join(parts[:_LISTED])}{more}."] if parts else []
 
 
 def units(study: Study, metrics: Sequence[str]) -> list[str]:

@@ -7,6 +7,7 @@ from typing import Any
 import numpy as np
 
 from jaxdsa.analysis import captions, tables
+from jaxdsa.analysis.prices import prices_paid
 from jaxdsa.analysis.statistics import Difference, differences, holm
 from jaxdsa.analysis.study import Setting, Study
 from jaxdsa.analysis.table import MISSING, Cell, Row, Table
@@ -50,7 +51,7 @@ def comparison_table(study: Study, against: str) -> Table:
                 rows.append(Row(cells | {"verdict": Cell(verdict, {"verdict": verdict})}))
             for baseline in opponents[setting]:
                 implied = n_baselines == 1 or baseline.method_values.items() <= setting.method_values.items()
-                name = setting.name if implied else f"{setting.name} vs {baseline.name}"
+                name = cells["method"].text + ("" if implied else f" vs {baseline.marked(baseline.name)}")
                 named = {"method": Cell(name, cells["method"].data | {"baseline": baseline.name})}
                 pair = (setting, baseline)
                 rows.append(Row(cells | named | _test_cells(study, pair, results[pair], adjusted[pair])))
@@ -61,6 +62,12 @@ def comparison_table(study: Study, against: str) -> Table:
     caption = [*_describe_tests(study, against, list(results.values())), tables.MEANS]
     if any(setting.statuses["diverged"] for setting in study.settings):
         caption.append("A setting with diverged runs wins no verdict, since only its survivors are scored.")
+    if any(setting.over_limit for setting in study.settings):
+        caption.append("A setting that is over its limit wins no verdict.")
+    if study.prices:
+        caption.append(
+            f"Trade-off: the one that leads on {study.metric} is worse on {captions.either(study.prices)}."
+        )
     caption += [*captions.units(study, metrics), *captions.protocol(study, study.phase)]
     return Table("against", tables.title(study, f"against {against}"), columns, sections, caption)
 
@@ -87,9 +94,15 @@ def _test_cells(
     else:
         test = f"paired, n={n}" if result.test == "paired" else f"Welch, n={n}, {n_baseline}"
         ahead = study.sign * result.estimate.value > 0
-        winner = pair[0] if ahead else pair[1]
-        decided = adjusted < SIGNIFICANCE and not winner.statuses["diverged"]
-        verdict = "unclear" if not decided else "better" if ahead else "worse"
+        leader, other = pair if ahead else pair[::-1]
+        if not adjusted < SIGNIFICANCE or leader.statuses["diverged"]:
+            verdict = "unclear"
+        elif leader.over_limit:
+            verdict = "over limit" if ahead else "baseline over limit"
+        elif prices_paid(study, study.phase, leader, other):
+            verdict = "trade-off"
+        else:
+            verdict = "better" if ahead else "worse"
     return {
         "difference": tables.estimate_cell(result.estimate, "difference"),
         "test": Cell(test, {"test": result.test, "n": n, "n_baseline": n_baseline}),

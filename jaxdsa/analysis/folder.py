@@ -3,15 +3,38 @@
 import contextlib
 import hashlib
 import itertools
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator, Mapping, Sequence
 from pathlib import Path
 
+from jaxdsa.errors import ConfigError
 from jaxdsa.store import write_atomic
 
 # In the format of sha256sum. A file belongs to the report only while its content is the one listed.
 LISTING = "report.sha256"
 _FILES = ("report.html", "marl-eval.json")
 _FOLDERS = ("figures", "tables", "tensorboard")
+
+
+def check_place(out: Path, reported: Sequence[Path]) -> None:
+    """Refuses a place that is no folder, or that belongs to a run which the report is not about."""
+    for folder in (out, out / "figures", out / "tables"):
+        if folder.exists() and not folder.is_dir():
+            raise ConfigError(
+                f"{folder} is a file, and the report needs a folder there. Choose another --out."
+            )
+    place = out.resolve()
+    if _holds_a_run(place) and not any(each.is_dir() and each.samefile(place) for each in reported):
+        raise ConfigError(
+            f"{out} is another run's folder, whose report this one would replace. "
+            "Nothing was changed. Choose another folder with --out."
+        )
+    for folder in (place, *place.parents):
+        if folder.name in (*_FOLDERS, "checkpoints") and _holds_a_run(folder.parent):
+            raise ConfigError(f"{out} is among the files of the run {folder.parent}. Choose another --out.")
+
+
+def _holds_a_run(folder: Path) -> bool:
+    return any((folder / name).exists() for name in ("meta.json", "scores.parquet"))
 
 
 def publish(out: Path, files: Mapping[str, bytes]) -> list[Path]:

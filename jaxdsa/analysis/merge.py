@@ -1,6 +1,7 @@
 """Several run directories as one set of results."""
 
 import json
+from collections import Counter
 from collections.abc import Sequence
 from dataclasses import replace
 from typing import Any
@@ -9,6 +10,7 @@ import pandas as pd
 
 from jaxdsa.analysis.study import group_by, names_the_task
 from jaxdsa.store import Results
+from jaxdsa.store.facts import file_version
 
 # Of two copies of a run the finished one counts. Between finished ones it is the first, not the luckier.
 _PROGRESS = {"ok": 0, "diverged": 0, "failed": 1, "pending": 2}
@@ -29,8 +31,9 @@ def merge(parts: Sequence[Results]) -> Results:
     swept = list(dict.fromkeys(key for part in parts for key in part.swept))
     rows = every.drop_duplicates("setting").to_dict("records")
     facts = [_facts(row, settings[row["setting"]], swept) for row in rows]
-    swept += _telling_keys(facts, swept, of_task=True)
-    swept += _telling_keys(facts, swept, of_task=False)
+    _name_files(facts)
+    swept += _task_keys(facts, swept)
+    swept += _method_keys(facts, swept)
     _number_lookalikes(facts, swept)
     for key in dict.fromkeys(["env_label", "method_label", "preset", *swept]):
         column = pd.Series({fact["setting"]: fact.get(key) for fact in facts}, dtype=object)
@@ -48,36 +51,77 @@ def merge(parts: Sequence[Results]) -> Results:
 
 
 def _facts(row: Facts, info: Facts, swept: list[str]) -> Facts:
-    """All that is known of a setting, flat. Resolved values fill the keys that only other folders swept."""
+    """All that is known of a setting, flat. Resolved values fill the keys that only other folders swept.
+
+    `changed` holds the keys that are known not to be at a default or a preset's value.
+    """
     columns = ["setting", "env_label", "method_label", "env", "method", "steps", "preset", *swept]
     facts = {key: row[key] for key in columns if not pd.isna(row[key])}
-    facts["eval_episodes"] = info["eval_episodes"]
-    for part in ("env", "method", "pbt"):
-        values = info.get(part) or {}
+    facts |= {
+        "eval_episodes": info["eval_episodes"],
+        "files": {k.lower(): v for k, v in info["files"].items()},
+    }
+    parts = {part: info[part] or {} for part in ("env", "method", "pbt")}
+    for part, values in (parts | {"trained.env": info["trained_on"]["values"]}).items():
         for key, value in values.items():
-            facts[f"{part}.{key}"] = json.dumps(value) if isinstance(value, list | dict) else value
-        # Two versions of a user's module or file differ in nothing but its hash.
-        named = {name for v in (row.get(part), *values.values()) for name in (str(v), str(v).split(":")[0])}
-        hashes = [code[:6] for source, code in info["sources"].items() if source in named]
-        facts[f"{part}.code"] = "+".join(hashes) or None
-    return facts
+            facts[f"{part}.{key.lower()}"] = json.dumps(value) if isinstance(value, list | dict) else value
+    # Two versions of a user's module differ in nothing but its hash.
+    for part in ("env", "method"):
+        named = {str(value).split(":")[0] for value in (row[part], *parts[part].values())}
+        if hashes := [code[:6] for source, code in info["sources"].items() if source in named]:
+            facts[f"{part}.code"] = "+".join(hashes)
+    of_method = parts["method"] if info["method_changes"] is None else info["method_changes"]
+    changed = {"env": info["task_changes"], "method": of_method, "pbt": parts["pbt"]}
+    return facts | {"changed": {f"{part}.{key.lower()}" for part in changed for key in changed[part]}}
 
 
-def _telling_keys(facts: list[Facts], swept: list[str], of_task: bool) -> list[str]:
-    """The further keys that it takes to tell apart the tasks, or the methods, that share a label."""
-    keys = dict.fromkeys(key for fact in facts for key in fact)
-    keys_of_part = [key for key in keys if names_the_task(key) == of_task and _is_setting(key)]
-    shown = ["env", "env_label" if of_task else "method_label", *(k for k in swept if k in keys_of_part)]
-    added: list[str] = []
-    # `preset` comes before the method's own keys, so that one word stands for all that it changes.
-    for key in keys_of_part:
-        if any(len({fact.get(key) for fact in group}) > 1 for group in _alike(facts, shown + added)):
+def _name_files(facts: list[Facts]) -> None:
+    """A file is its content: one content gets one name, and two contents never share one."""
+    names: dict[tuple[str, str], str] = {}
+    for fact in facts:
+        for key, digest in fact["files"].items():
+            names.setdefault((key, digest), fact[key])
+    uses = Counter((key, name) for (key, _), name in names.items())
+    for fact in facts:
+        for key, digest in fact["files"].items():
+            name = names[key, digest]
+            fact[key] = file_version(name, digest) if uses[key, name] > 1 else name
+
+
+def _task_keys(facts: list[Facts], swept: list[str]) -> list[str]:
+    """Every further key in which tasks that share a label differ."""
+    keys = [key for key in _keys(facts) if names_the_task(key) and key not in swept]
+    groups = _alike(facts, ["env", "env_label"])
+    return [key for key in keys if any(_differ(group, key) for group in groups)]
+
+
+def _method_keys(facts: list[Facts], swept: list[str]) -> list[str]:
+    """The same for methods. A preset or a variant stands for all that it changes, on whatever task."""
+    keys = [key for key in _keys(facts) if key.startswith(("method.", "pbt.")) and key not in swept]
+    label = ["env", "method_label"]
+    added = ["preset"] * ("preset" not in swept and any(_differ(g, "preset") for g in _alike(facts, label)))
+    for group in _alike(facts, [*label, "preset", "variant"]):
+        changed = {"method.code"}.union(*(fact["changed"] for fact in group))
+        added += [key for key in keys if key in changed and key not in added and _differ(group, key)]
+    # What is left comes from changes to a preset or a variant, from another version of it, or from training.
+    for key in (*keys, *(key for key in _keys(facts) if key.startswith("trained.") and key not in swept)):
+        groups = _alike(facts, [*label, "env_label", *swept, *added])
+        if any(len({fact.get(key) for fact in group}) > 1 for group in groups):
             added.append(key)
     return added
 
 
-def _is_setting(key: str) -> bool:
-    return "." in key or key in ("steps", "eval_episodes", "preset")
+def _keys(facts: list[Facts]) -> list[str]:
+    """With the budget last, since it often follows from the rest."""
+    return sorted(dict.fromkeys(key for fact in facts for key in fact), key=lambda key: "." not in key)
+
+
+def _differ(group: list[Facts], key: str) -> bool:
+    """A setting that some lack, as of another part or a later jaxdsa, differs only if it was changed."""
+    having = [fact for fact in group if key in fact]
+    if len({fact[key] for fact in having}) > 1:
+        return True
+    return len(having) < len(group) and any(key in fact["changed"] for fact in having)
 
 
 def _alike(facts: list[Facts], keys: list[str]) -> list[list[Facts]]:

@@ -15,10 +15,10 @@ from jaxdsa.analysis.comparison import comparison_table, find_baseline
 from jaxdsa.analysis.curves import Curves
 from jaxdsa.analysis.figures import draw_all
 from jaxdsa.analysis.figures.canvas import Picture
-from jaxdsa.analysis.folder import publish
+from jaxdsa.analysis.folder import check_place, publish
 from jaxdsa.analysis.merge import merge
 from jaxdsa.analysis.published import published_tables
-from jaxdsa.analysis.selection import has_choice
+from jaxdsa.analysis.selection import can_pick
 from jaxdsa.analysis.study import Study, studies
 from jaxdsa.analysis.summary import summarise
 from jaxdsa.analysis.table import Table, to_csv, to_latex, to_markdown
@@ -52,11 +52,7 @@ def write_report(
     out = Path(out)
     if threshold is not None and not math.isfinite(threshold):
         raise ConfigError(f"The threshold is {threshold}. Give a score, such as 2.5.")
-    for folder in (out, out / "figures", out / "tables"):
-        if folder.exists() and not folder.is_dir():
-            raise ConfigError(
-                f"{folder} is a file, and the report needs a folder there. Choose another --out."
-            )
+    check_place(out, [part.directory for part in results])
     merged = merge(results)
     merged = replace(merged, summary=summarise(merged))
     found = studies(merged, metric)
@@ -95,7 +91,7 @@ def _chapter(
     def by_stem(items: Sequence[Table] | Sequence[Picture]) -> dict:
         return {file_stem(f"{study.env[-30:]}-{item.name}", stems): item for item in items}
 
-    main = [tables.best_table(study)] if has_choice(study) else []
+    main = [tables.best_table(study)] if can_pick(study) else []
     main.append(tables.headline_table(study))
     if against is not None:
         main.append(comparison_table(study, against))
@@ -110,7 +106,11 @@ def _chapter(
         tables.robust_table(study, threshold),
         *tables.further_tables(study),
     ]
-    return _Chapter(study.env, by_stem(leading), by_stem(draw_all(study, merged, curves)), by_stem(further))
+    pictures = [
+        replace(picture, caption=[*picture.caption, *captions.conditions(study)])
+        for picture in draw_all(study, merged, curves)
+    ]
+    return _Chapter(study.env, by_stem(leading), by_stem(pictures), by_stem(further))
 
 
 def _page(

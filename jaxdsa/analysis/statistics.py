@@ -11,6 +11,8 @@ from scipy import special, stats
 
 CONFIDENCE = 0.95
 RESAMPLES = 2000
+# With fewer seeds a bootstrap interval is far too narrow: of two normal samples it covers 50%.
+SEEDS_TO_BOOTSTRAP = 8
 # Bounds the memory of one bootstrap call, in resampled numbers.
 _BOOTSTRAP_BLOCK = 4_000_000
 _TESTS = {"paired": stats.ttest_rel, "Welch": partial(stats.ttest_ind, equal_var=False)}
@@ -71,6 +73,9 @@ def iqm_intervals(samples: Sequence[np.ndarray]) -> list[Estimate]:
             method="percentile",
             rng=np.random.default_rng(0),
         ).confidence_interval
+        if size < SEEDS_TO_BOOTSTRAP:
+            half = _trimmed_half_width(rows)
+            low, high = np.minimum(low, _iqm(rows) - half), np.maximum(high, _iqm(rows) + half)
         for index, *numbers in zip(indices, _iqm(rows), low, high, strict=True):
             estimates[index] = Estimate(*numbers)
     return estimates
@@ -78,6 +83,14 @@ def iqm_intervals(samples: Sequence[np.ndarray]) -> list[Estimate]:
 
 def _iqm(samples: np.ndarray, axis: int = -1) -> np.ndarray:
     return stats.trim_mean(samples, 0.25, axis=axis)
+
+
+def _trimmed_half_width(rows: np.ndarray) -> np.ndarray:
+    """Of the t interval of each sorted row's interquartile mean, from its winsorised variance."""
+    n = rows.shape[1]
+    cut, kept = n // 4, n - 2 * (n // 4)
+    squares = n * rows.clip(rows[:, [cut]], rows[:, [-cut - 1]]).var(axis=1)
+    return special.stdtrit(kept - 1, (1 + CONFIDENCE) / 2) * np.sqrt(squares / (kept * (kept - 1)))
 
 
 def differences(pairs: Sequence[tuple[BySeed, BySeed]]) -> list[Difference]:

@@ -5,6 +5,7 @@ from collections import Counter, defaultdict
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, replace
 from functools import cached_property
+from statistics import fmean
 from typing import Any, Self
 
 import numpy as np
@@ -15,6 +16,8 @@ from jaxdsa.errors import unknown
 from jaxdsa.store import Results
 
 PHASES = {"eval": "evaluation", "train": "training"}
+# A few episodes measure one policy's cost only roughly, so it may exceed its limit by this share.
+COST_NOISE = 0.1
 
 
 def names_the_task(key: str) -> bool:
@@ -75,6 +78,26 @@ class Setting:
         return show_name(self.label, self.method_values)
 
     @property
+    def cost_limit(self) -> float | None:
+        return self.info["method"].get("cost_limit")
+
+    @cached_property
+    def over_limit(self) -> bool:
+        """Whether the deployed policies break their cost limit: on average, or one of them clearly."""
+        costs = list(self.by_seed(f"eval_{self.info['cost_metric']}").values()) if self.cost_limit else []
+        if not costs or not self.cost_limit:
+            return False
+        # Scores have seven digits, and a cost that is exactly at its limit keeps it.
+        return max(fmean(costs), max(costs) / (1 + COST_NOISE)) > self.cost_limit * (1 + 1e-6)
+
+    def marked(self, name: str) -> str:
+        return f"{name} (over limit)" if self.over_limit else name
+
+    def exact(self, phase: str) -> Mapping[str, Mapping[str, float]]:
+        """The task's exact values, which say nothing of training if evaluation is held out."""
+        return {} if phase == "train" and self.info["held_out"] else self.info["exact"]
+
+    @property
     def task(self) -> str:
         return show_name(str(self.row["env_label"]), self.task_values)
 
@@ -101,7 +124,9 @@ class Setting:
 
     def only(self, keep: np.ndarray) -> Self:
         scores = {column: sample[keep] for column, sample in self.scores.items()}
-        return replace(self, seeds=self.seeds[keep], runs=self.runs[keep], scores=scores)
+        part = replace(self, seeds=self.seeds[keep], runs=self.runs[keep], scores=scores)
+        vars(part)["over_limit"] = self.over_limit  # a mark is the whole setting's
+        return part
 
 
 @dataclass(frozen=True)
@@ -111,15 +136,14 @@ class Condition:
     name: str
     settings: list[Setting]
 
-    @property
-    def exact(self) -> Mapping[str, Mapping[str, float]]:
-        return self.settings[0].info["exact"]
+    def exact(self, phase: str) -> Mapping[str, Mapping[str, float]]:
+        return self.settings[0].exact(phase)
 
-    def exact_values(self, metric: str) -> dict[str, float]:
-        return {name: values[metric] for name, values in self.exact.items() if metric in values}
+    def exact_values(self, phase: str, metric: str) -> dict[str, float]:
+        return {name: values[metric] for name, values in self.exact(phase).items() if metric in values}
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, eq=False)
 class Study:
     """All conditions of one kind of task, which share their metrics, and the metric that is reported."""
 
@@ -132,9 +156,17 @@ class Study:
     def settings(self) -> list[Setting]:
         return [setting for condition in self.conditions for setting in condition.settings]
 
-    @property
+    @cached_property
     def info(self) -> Mapping[str, Any]:
-        return self.conditions[0].settings[0].info
+        """What the task declares of its metrics. One folder may know of metrics that another lacks."""
+        infos = [setting.info for setting in self.settings]
+        return {
+            "main_metric": infos[0]["main_metric"],
+            "table_metrics": list(dict.fromkeys(name for info in infos for name in info["table_metrics"])),
+            "lower_is_better": {name for info in infos for name in info["lower_is_better"]},
+            "units": {name: unit for info in infos for name, unit in info["units"].items()},
+            "prices": {name: prices for info in infos for name, prices in info["prices"].items()},
+        }
 
     @property
     def column(self) -> str:
@@ -142,21 +174,32 @@ class Study:
 
     @property
     def sign(self) -> int:
+        return self.sign_of(self.metric)
+
+    def sign_of(self, metric: str) -> int:
         """Scores times this are better when higher."""
-        return -1 if self.metric in self.info["lower_is_better"] else 1
+        return -1 if metric in self.info["lower_is_better"] else 1
 
-    @property
+    @cached_property
+    def prices(self) -> list[str]:
+        """The metrics that suffer if the reported one is won by doing less."""
+        declared = self.info["prices"].get(self.metric, [])
+        return [name for name in declared if name in self.measured(self.phase)]
+
+    @cached_property
     def headline(self) -> list[str]:
-        """The task's table metrics, and the reported one if it is not among them."""
-        metrics = list(
-            dict.fromkeys(name for setting in self.settings for name in setting.info["table_metrics"])
-        )
-        return metrics if self.metric in metrics else [self.metric, *metrics]
+        """The task's table metrics, with the reported one and its prices."""
+        usual = self.info["table_metrics"]
+        first = [] if self.metric in usual and not self.prices else [self.metric, *self.prices]
+        return list(dict.fromkeys([*first, *usual]))
 
-    @property
+    @cached_property
     def companions(self) -> list[str]:
-        """What must stand beside the reported metric: throughput is never shown without fairness."""
-        return ["jain_long_run"] if self.metric == "throughput" and "jain_long_run" in self.headline else []
+        """What must stand beside the reported metric: its prices, a limited cost, fairness."""
+        fairness = ["jain_long_run"] * (self.metric == "throughput" and "jain_long_run" in self.headline)
+        costs = [setting.info["cost_metric"] for setting in self.settings if setting.cost_limit]
+        names = dict.fromkeys([*fairness, *self.prices, *costs])
+        return [name for name in names if name and name != self.metric]
 
     def measured(self, phase: str) -> list[str]:
         columns = dict.fromkeys(column for setting in self.settings for column in setting.scores)

@@ -17,6 +17,8 @@ def summarise(results: Results) -> pd.DataFrame:
         row["seeds_planned"] = setting.statuses.total()
         for status in ("ok", "diverged", "failed", "pending"):
             row[f"seeds_{status}"] = setting.statuses[status]
+        if setting.cost_limit:
+            row["over_limit"] = setting.over_limit
         for column in columns:
             estimate = setting.mean(column)
             row.update(zip((f"{column}_mean", f"{column}_low", f"{column}_high"), estimate, strict=True))

@@ -6,7 +6,7 @@ from dataclasses import replace
 import numpy as np
 
 from jaxdsa.analysis import captions, selection
-from jaxdsa.analysis.statistics import RESAMPLES, Estimate, iqm_intervals
+from jaxdsa.analysis.statistics import RESAMPLES, SEEDS_TO_BOOTSTRAP, Estimate, iqm_intervals
 from jaxdsa.analysis.study import PHASES, Condition, Setting, Study
 from jaxdsa.analysis.table import MISSING, Cell, Row, Table, show_interval, show_number
 
@@ -25,7 +25,10 @@ def means_table(study: Study, phase: str, metrics: Sequence[str], name: str) -> 
 
 
 def headline_table(study: Study) -> Table:
-    return means_table(study, study.phase, study.headline, PHASES[study.phase])
+    table = means_table(study, study.phase, study.headline, PHASES[study.phase])
+    if selection.has_choice(study) and study.measured("eval") and not selection.can_pick(study):
+        table.caption.append("No best setting is picked, since there are no scores from training to pick on.")
+    return table
 
 
 def further_tables(study: Study) -> list[Table]:
@@ -57,6 +60,8 @@ def robust_table(study: Study, threshold: float | None) -> Table:
         sections[condition.name] = rows + exact_rows(condition, study.phase, metrics, "iqm")
     columns = ["method", "seeds", *metrics]
     caption = [f"Interquartile mean [95% percentile bootstrap interval, {RESAMPLES:,} resamples] over seeds."]
+    if any(1 < len(setting.seeds) < SEEDS_TO_BOOTSTRAP for setting in study.settings):
+        caption.append(f"Below {SEEDS_TO_BOOTSTRAP} seeds it is widened to the trimmed mean's t interval.")
     if has_threshold:
         columns += ["threshold", "reached"]
         side = "at least" if study.sign > 0 else "at most"
@@ -68,7 +73,7 @@ def robust_table(study: Study, threshold: float | None) -> Table:
 
 
 def _default_threshold(study: Study, condition: Condition) -> float | None:
-    solution = condition.exact_values(study.metric).get(_SOLUTION)
+    solution = condition.exact_values(study.phase, study.metric).get(_SOLUTION)
     return _NEAR * solution if solution and study.metric == study.info["main_metric"] else None
 
 
@@ -91,7 +96,7 @@ def best_table(study: Study) -> Table:
         for pick in selection.best_settings(study, condition):
             bases.add(pick.basis)
             if pick.setting is None:
-                name = Cell(f"{pick.label}: no setting qualifies", {"method": pick.label})
+                name = Cell(f"{pick.label}: {pick.why_none}", {"method": pick.label})
                 rows.append(Row({"method": name}))
                 continue
             basis = f"{pick.basis}, best of {pick.n_settings}" if pick.n_settings > 1 else pick.basis
@@ -106,11 +111,24 @@ def best_table(study: Study) -> Table:
         MEANS,
         *(f"{basis.capitalize()}: {text}." for basis, text in meanings.items() if basis in bases),
     ]
-    if any(setting.statuses["diverged"] for setting in study.settings):
-        caption.append("A setting with a diverged run is never picked.")
+    caption += picking_rules(study)
     caption += [*captions.units(study, study.headline), *captions.protocol(study, study.phase)]
     columns = ["method", "seeds", *study.headline, "score"]
     return Table("best", title(study, "best setting of each method"), columns, sections, caption)
+
+
+def picking_rules(study: Study) -> list[str]:
+    rules = {
+        "Where evaluation is held out, a setting is picked by its scores in training alone.": (
+            selection.picking_phase(study, study.settings) != study.phase
+        ),
+        "A setting with a diverged run is never picked.": any(s.statuses["diverged"] for s in study.settings),
+        "A setting that is over its limit is best only if all are.": any(
+            s.over_limit for s in study.settings
+        ),
+        f"A lead that costs {captions.either(study.prices)} does not count.": bool(study.prices),
+    }
+    return [rule for rule, applies in rules.items() if applies]
 
 
 def title(study: Study, subject: str) -> str:
@@ -120,8 +138,9 @@ def title(study: Study, subject: str) -> str:
 def identity_cells(setting: Setting) -> dict[str, Cell]:
     n, statuses = len(setting.seeds), setting.statuses
     missing = captions.not_ok(statuses)
+    mark = {"over_limit": setting.over_limit} if setting.cost_limit else {}
     return {
-        "method": Cell(setting.name, {"method": setting.label, **setting.values}),
+        "method": Cell(setting.marked(setting.name), {"method": setting.label, **setting.values, **mark}),
         "seeds": Cell(
             f"{n} ({missing})" if missing else str(n),
             {"seeds": n, "seeds_not_ok": statuses.total() - statuses["ok"]},
@@ -144,7 +163,7 @@ def estimate_cell(estimate: Estimate, column: str, kind: str = "mean") -> Cell:
 
 def exact_rows(condition: Condition, phase: str, metrics: Sequence[str], kind: str = "mean") -> list[Row]:
     rows = []
-    for name, values in condition.exact.items():
+    for name, values in condition.exact(phase).items():
         known = [metric for metric in metrics if metric in values]
         if known:
             identity = {"method": name, "exact": True, **condition.settings[0].task_values}

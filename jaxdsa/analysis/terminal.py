@@ -10,7 +10,7 @@ from rich.text import Text
 
 from jaxdsa.analysis.comparison import comparison_table, find_baseline
 from jaxdsa.analysis.published import published_tables
-from jaxdsa.analysis.selection import has_choice
+from jaxdsa.analysis.selection import can_pick
 from jaxdsa.analysis.study import studies
 from jaxdsa.analysis.table import Row, Table
 from jaxdsa.analysis.tables import best_table, headline_table
@@ -20,6 +20,7 @@ from jaxdsa.store import Results
 MAX_ROWS = 80
 _GAP = 2
 _NAME_WIDTH = 21  # names may wrap at this width to make room for another column
+_NARROW = 13
 
 
 def terminal_table(results: Results, metric: str | None = None, against: str | None = None) -> Group:
@@ -29,7 +30,7 @@ def terminal_table(results: Results, metric: str | None = None, against: str | N
     tables = []
     for study in found:
         table = headline_table(study)
-        if table.n_rows > MAX_ROWS and has_choice(study):
+        if table.n_rows > MAX_ROWS and can_pick(study):
             table = best_table(study)
             # Few columns, so that "selected" stays beside the score that it qualifies.
             table = replace(table, columns=["method", "seeds", study.metric, *study.companions, "score"])
@@ -99,7 +100,12 @@ class _Printed:
         }
         yield Text()
         yield Text(plain(table.title), style="bold")
-        for index, part in enumerate(_fit(widths, options.max_width)):
+        words = (word for row in rows for word in plain(row.texts(table.columns[:1])[0]).split())
+        longest = max(map(cell_len, words), default=0)
+        # Narrower names are better than a second table, as long as no word is cut.
+        tries = [_fit(widths, options.max_width, least) for least in (_NAME_WIDTH, max(longest, _NARROW))]
+        parts = min(tries, key=len)
+        for index, part in enumerate(parts):
             if index:
                 yield Text()
             yield _grid(part, [([plain(column) for column in part], "bold")])
@@ -113,7 +119,7 @@ class _Printed:
         yield Text(plain(" ".join(table.caption)), style="dim")
 
 
-def _fit(widths: dict[str, int], room: int) -> list[dict[str, int]]:
+def _fit(widths: dict[str, int], room: int, least: int) -> list[dict[str, int]]:
     """Splits the columns into tables that fit, each starting with the name."""
     (name, name_width), *columns = widths.items()
     parts: list[dict[str, int]] = []
@@ -122,7 +128,7 @@ def _fit(widths: dict[str, int], room: int) -> list[dict[str, int]]:
         return room - sum(part.values()) - _GAP * len(part)
 
     for column, width in columns:
-        if not parts or left(parts[-1]) - width - _GAP < min(name_width, _NAME_WIDTH):
+        if not parts or left(parts[-1]) - width - _GAP < min(name_width, least):
             parts.append({})
         parts[-1][column] = width
     return [{name: max(1, min(name_width, left(part))), **part} for part in parts]

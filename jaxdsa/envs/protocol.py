@@ -7,7 +7,7 @@ import jax.numpy as jnp
 from flax import struct
 from jax import Array
 
-from jaxdsa.settings import Settings
+from jaxdsa.settings import DataFile, Settings, declarations, read
 
 
 class TimeStep(struct.PyTreeNode):
@@ -64,6 +64,7 @@ class Env(Settings):
     table_metrics: ClassVar[tuple[str, ...]] = ("return",)
     episode_metrics: ClassVar[tuple[str, ...]] = ()  # read on an episode's last step only
     lower_is_better: ClassVar[tuple[str, ...]] = ()
+    prices: ClassVar[dict[str, tuple[str, ...]]] = {}  # {a metric won by doing less: those that then suffer}
     units: ClassVar[dict[str, str]] = {}
     cost_metric: ClassVar[str | None] = None  # the mean of ts.extras["cost"] over the living agents
     safe_action: ClassVar[int | None] = None  # an action that has no cost, if there is one
@@ -84,6 +85,10 @@ class Env(Settings):
         """The task as policies are scored on it."""
         return self
 
+    def is_held_out(self, trained: Self) -> bool:
+        """Whether evaluation meets what training on `trained` never did: another form, or another file."""
+        return self.for_evaluation() is not self or not _digests(self) <= _digests(trained)
+
     def retested(self, changes: dict[str, Any]) -> dict[str, Any]:
         """All settings to change, when policies trained on this task are to be scored with `changes`."""
         return changes
@@ -99,7 +104,7 @@ class Env(Settings):
         return {}
 
     def describe(self) -> str:
-        """A line for the plan, with what the settings imply."""
+        """A line for the plan and captions, with what the settings imply. They list changed settings too."""
         return f"{self.n_agents} agents, {self.n_actions} actions"
 
     def describe_observation(self) -> list[tuple[int, str]]:
@@ -144,6 +149,10 @@ class Env(Settings):
             for name in ("terminates", "draw", "records_per_scene", "record", "recall"):
                 if name not in vars(cls):
                     setattr(cls, name, vars(Env)[name])
+
+
+def _digests(env: Env) -> set[str]:
+    return {value.digest for name in declarations(env) if isinstance(value := read(env, name), DataFile)}
 
 
 @jax.jit

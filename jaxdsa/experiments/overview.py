@@ -1,13 +1,15 @@
 """The plan as printed before a run, with what makes a slip visible, and the totals printed after it."""
 
 from collections import Counter
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from pathlib import Path
+from typing import Any
 
 import jax
 
 from jaxdsa.experiments.plan import Plan
 from jaxdsa.experiments.schedule import Group
+from jaxdsa.store.facts import spell
 from jaxdsa.training.layout import block_bytes
 
 _MOST_LINES = 24
@@ -22,13 +24,13 @@ def describe_plan(plan: Plan, groups: list[Group], directory: Path, with_memory:
     where = ", ".join(_count(n, f"{kind} device") for kind, n in devices.items())
     sections = {
         "Runs": [runs + (f"; {finished:,} already finished" if finished else "")],
-        "Tasks": list(dict.fromkeys(_tasks(plan))),
+        "Tasks": _first(_tasks(plan)),
+        "Methods": _first(_changed_methods(plan)),
         "Sweeps": [f"{name} = {', '.join(_swept_values(plan, name)):.200}" for name in plan.swept],
         "Work": [f"{_count(len(groups), 'compilation')} on {where}"],
         "": [_group(group, with_memory) for group in groups[:_MOST_LINES]] + _more(groups),
         "Output": [str(directory)],
     }
-    sections["Tasks"] = sections["Tasks"][:_MOST_LINES] + _more(sections["Tasks"])
     return "\n".join(
         f"{'' if number else title:8}{line}"
         for title, lines in sections.items()
@@ -53,6 +55,11 @@ def _more(items: list) -> list[str]:
     return [f"and {len(items) - _MOST_LINES:,} more"] if len(items) > _MOST_LINES else []
 
 
+def _first(lines: Iterable[str]) -> list[str]:
+    distinct = list(dict.fromkeys(lines))
+    return distinct[:_MOST_LINES] + _more(distinct)
+
+
 def _seeds(seeds: list[int]) -> str:
     if len(seeds) == 1:
         hint = f"; for {seeds[0]} seeds write n_seeds={seeds[0]}" if 1 < seeds[0] <= 10_000 else ""
@@ -68,7 +75,23 @@ def _tasks(plan: Plan) -> Iterator[str]:
         swept = [
             f"{key[4:]}={cells[key]}" for key in plan.swept if key[:4] == "env." and cells[key] is not None
         ]
-        yield f"{' '.join([cells['env_label'], *swept])}: {setting.job.env.describe()}"
+        record = setting.record
+        parts = [record.trained_on.description, spell(_unswept(plan, "env", record.task_changes))]
+        if scored := record.scored_on:
+            parts.append(", ".join(filter(None, [f"scored on {scored.description}", spell(scored.values)])))
+        yield f"{' '.join([cells['env_label'], *swept])}: {'; '.join(filter(None, parts))}"
+
+
+def _changed_methods(plan: Plan) -> Iterator[str]:
+    for record in (setting.record for setting in plan.settings):
+        if changes := _unswept(plan, "method", record.method_changes or {}):
+            variant = getattr(record.cells, "variant", None)
+            name = record.cells.method_label + (f" variant={variant}" if variant else "")
+            yield f"{name} ({record.cells.preset}): {spell(changes)}"
+
+
+def _unswept(plan: Plan, kind: str, changes: dict[str, Any]) -> dict[str, Any]:
+    return {name: value for name, value in changes.items() if f"{kind}.{name.lower()}" not in plan.swept}
 
 
 def _swept_values(plan: Plan, name: str) -> list[str]:

@@ -32,9 +32,10 @@ OTHER = {
 def setting(label, scores, *, env="dsa", env_label=None, seeds=None, statuses=None, values=None, **extra):
     """One setting, whose main metric is `scores` in evaluation and 0.9 times that in training.
 
-    `values` are resolved settings such as {"method.lr": 0.1}; `extra` overrides a cell or a recorded fact.
+    `values` are resolved settings such as {"method.lr": 0.1}; `extra` overrides a cell or a recorded fact,
+    and its `columns` give further scores.
     """
-    n = len(scores)
+    n, columns = len(scores), extra.pop("columns", {})
     values = values or {}
     cells = {"env": env, "method": label, "env_label": env_label or env, "method_label": label}
     cells |= {"preset": extra.pop("preset", "tuned"), "steps": extra.pop("steps", 24_000)}
@@ -43,6 +44,9 @@ def setting(label, scores, *, env="dsa", env_label=None, seeds=None, statuses=No
         for part in ("env", "method")
     }
     info |= {"eval_episodes": 32, "evaluation_mode": "greedy", "privileges": [], "sources": {}}
+    info |= {"files": {}, "pbt": None, "task_changes": info["env"], "method_changes": info["method"]}
+    info |= {"trained_on": {"description": "", "values": {}}, "scored_on": None, "held_out": False}
+    info |= {"prices": {}, "cost_metric": None}
     info |= (DSA if env == "dsa" else OTHER) | extra
     identity = hashlib.sha256(json.dumps([cells, info]).encode()).hexdigest()[:12]
     seeds = list(seeds or range(n))
@@ -56,7 +60,7 @@ def setting(label, scores, *, env="dsa", env_label=None, seeds=None, statuses=No
         metrics |= {"jain_long_run": 1 - main / 8, "collision": 1 - main / 5.884}
     for phase, scale in (("train", 0.9), ("eval", 1)):
         runs = runs.assign(**{f"{phase}_{name}": scale * x for name, x in metrics.items()})
-    return {"id": identity, "runs": runs, "info": info, "values": values}
+    return {"id": identity, "runs": runs.assign(**columns), "info": info, "values": values}
 
 
 def results(*settings, swept=(), points=8, directory="made-up"):

@@ -73,3 +73,49 @@ def test_an_edited_module_of_the_task_makes_another_task():
         for method, code in [("vdn", "aaaaaaaa"), ("qmix", "bbbbbbbb")]
     ]
     assert names(merge(parts)) == [("dsa code=aaaaaa", "vdn"), ("dsa code=bbbbbb", "qmix")]
+
+
+def on_trace(name, digest, score, **values):
+    values = {"env.trace": name} | {f"env.{key}": value for key, value in values.items()}
+    return results(setting("vdn", [score], values=values, files={"env.trace": digest}))
+
+
+def test_a_file_is_its_content_whatever_its_name():
+    merged = merge([on_trace("scan.npz", "aaaaaaaa", 1), on_trace("scan.npz", "bbbbbbbb", 2)])
+    assert names(merged) == [("dsa trace=scan.npz#aaaaaa", "vdn"), ("dsa trace=scan.npz#bbbbbb", "vdn")]
+    moved = results(setting("qdn", [1], values={"env.trace": "moved.npz"}, files={"env.trace": "aaaaaaaa"}))
+    assert names(merge([on_trace("scan.npz", "aaaaaaaa", 1), moved])) == [("dsa", "vdn"), ("dsa", "qdn")]
+
+
+def test_names_show_every_difference_and_not_just_the_first():
+    chain = setting("vdn", [1], values={"env.trace": None, "env.n_agents": 10}, steps=600)
+    assert [
+        task for task, _ in names(merge([on_trace("a.npz", "aaaaaaaa", 1, n_agents=2), results(chain)]))
+    ] == [
+        "dsa trace=a.npz n_agents=2 steps=24000",
+        "dsa n_agents=10 steps=600",
+    ]
+
+
+@pytest.mark.parametrize("kind", ["env", "method"])
+def test_a_swept_key_does_not_hide_another_difference(kind):
+    def at(x, y):
+        return setting("vdn", [1], values={f"{kind}.x": x, f"{kind}.y": y})
+
+    merged = merge([results(at(1, 5), at(2, 5), swept=[f"{kind}.x"]), results(at(3, 6))])
+    assert [name[kind == "method"][4:] for name in names(merged)] == ["x=1 y=5", "x=2 y=5", "x=3 y=6"]
+
+
+def test_a_later_setting_parts_tasks_only_if_it_was_changed():
+    old = results(setting("greedy", [1]))
+    for changes, task in (({}, "dsa"), ({"new": 1}, "dsa new=1")):
+        new = results(setting("vdn", [1], values={"env.new": 1}, task_changes=changes))
+        assert names(merge([old, new])) == [("dsa", "greedy"), (task, "vdn")]
+
+
+def test_policies_that_were_trained_elsewhere_say_so():
+    moved = setting("vdn", [1], trained_on={"description": "", "values": {"p_on": 0.1}})
+    assert names(merge([results(setting("vdn", [2])), results(moved)])) == [
+        ("dsa", "vdn"),
+        ("dsa", "vdn trained.env.p_on=0.1"),
+    ]

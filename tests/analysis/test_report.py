@@ -96,6 +96,17 @@ def test_a_bad_option_writes_nothing(tmp_path, option):
     assert not (tmp_path / "out").exists()
 
 
+@pytest.mark.parametrize("place", ["b", "link", "a/../b", "b/tables", "b/checkpoints/batch-1"])
+def test_another_runs_folder_is_refused(tmp_path, place):
+    for name in ("a/meta.json", "b/meta.json", "b/report.html"):
+        (tmp_path / name).parent.mkdir(exist_ok=True)
+        (tmp_path / name).write_text("theirs")
+    (tmp_path / "link").symlink_to("b")
+    with pytest.raises(ConfigError, match=r"another --out|another folder"):
+        write_report([results(setting("vdn", [1, 2]), directory=tmp_path / "a")], tmp_path / place)
+    assert [path.read_text() for path in (tmp_path / "b").iterdir()] == ["theirs"] * 2
+
+
 def test_reporting_loads_neither_jax_nor_pyplot():
     code = "import sys, jaxdsa.analysis; sys.exit(bool({'jax', 'matplotlib.pyplot'} & set(sys.modules)))"
     assert subprocess.run([sys.executable, "-c", code]).returncode == 0

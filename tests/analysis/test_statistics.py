@@ -40,6 +40,12 @@ def test_iqm_is_scipys_whatever_the_order_and_the_company():
     assert iqm_intervals([B[:4], *[B] * 300, A[::-1]])[-1] == pytest.approx((middle, *expected), rel=1e-12)
 
 
+@pytest.mark.parametrize("n", [2, 3, 5, 7])
+def test_the_iqm_interval_of_a_few_seeds_covers_the_truth(n):
+    _, low, high = np.array(iqm_intervals(list(np.random.default_rng(n).normal(size=(400, n))))).T
+    assert 0.92 < np.mean((low < 0) & (high > 0)) < 0.99
+
+
 def test_shared_seeds_are_paired_by_seed_and_others_get_welch():
     shuffled = dict(reversed(by_seed(B, first=3).items()))
     paired, welch, same_size = differences(

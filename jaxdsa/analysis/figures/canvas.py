@@ -110,9 +110,9 @@ def line_styles(study: Study, labels: Mapping[str, str]) -> dict[str, dict[str, 
     }
 
 
-def exact_styles(study: Study) -> dict[str, dict[str, Any]]:
+def exact_styles(study: Study, phase: str) -> dict[str, dict[str, Any]]:
     """Thin, and on top: a method that reaches an exact value must not hide it."""
-    names = dict.fromkeys(name for c in study.conditions for name in c.exact_values(study.metric))
+    names = dict.fromkeys(name for c in study.conditions for name in c.exact_values(phase, study.metric))
     return {
         name: {"color": "0.25", "linewidth": 0.8, "dashes": _DASHES[index % len(_DASHES)], "zorder": 2.5}
         for index, name in enumerate(names)

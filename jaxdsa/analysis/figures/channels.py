@@ -39,7 +39,7 @@ def channel_picture(view: View, episodes: Mapping[str, Mapping[str, np.ndarray]]
     side_by_side = len(tasks) == 2 and len(tasks[0]) == len(tasks[1])  # then each task has a column
     groups = zip(*tasks, strict=True) if side_by_side else tasks
     settings, left_out = spread([setting for group in groups for setting in group], MAX_PANELS, "methods")
-    titles = [f"{s.task}: {s.name}" if len(view.panels) > 1 else s.name for s in settings]
+    titles = [view.title(setting) for setting in settings]
     columns = min(2, len(settings))
     n_channels = [episodes[setting.id]["busy"].shape[1] for setting in settings]
     rows = range(0, len(settings), columns)

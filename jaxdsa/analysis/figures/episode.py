@@ -39,7 +39,7 @@ def episode_picture(view: View, episodes: Mapping[str, Episode]) -> canvas.Pictu
     if not recorded:
         return None
     settings, left_out = spread(recorded, MAX_PANELS, "settings")
-    titles = [f"{s.task}: {s.name}" if len(view.panels) > 1 else s.name for s in settings]
+    titles = [view.title(setting) for setting in settings]
     played = [_until_over(episodes[setting.id]) for setting in settings]
 
     figure, axes = canvas.panels(titles, 1.9, min(_COLUMNS, len(titles)))

@@ -19,7 +19,7 @@ def learning_curves(study: Study, view: View, curves: Curves) -> canvas.Picture 
             drawn.append((condition, found))
     if not drawn:
         return None
-    styles, exact = canvas.line_styles(study, view.labels), canvas.exact_styles(study)
+    styles, exact = canvas.line_styles(study, view.labels), canvas.exact_styles(study, "train")
     height = 3.1 if len(drawn) == 1 else 2.0
     figure, axes = canvas.panels([condition.name for condition, _ in drawn], height, sharey=True)
     centres: list[float] = []
@@ -32,7 +32,7 @@ def learning_curves(study: Study, view: View, curves: Curves) -> canvas.Picture 
             every = max(1, len(steps) // 6)
             ax.plot(steps, mean, markevery=(every * index // len(found), every), **styles[name])
             ax.fill_between(steps, mean - half, mean + half, color=styles[name]["color"], alpha=0.18, lw=0)
-        for name, value in condition.exact_values(study.metric).items():
+        for name, value in condition.exact_values("train", study.metric).items():
             canvas.exact_line(ax, value, exact[name])
             centres.append(value)
         ax.set_xlim(left=0)

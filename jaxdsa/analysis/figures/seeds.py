@@ -24,7 +24,7 @@ def seed_dots(study: Study, view: View) -> canvas.Picture:
 
 def _dots(study: Study, view: View, stem: str, title: str, columns: int | None = None) -> canvas.Picture:
     styles = canvas.line_styles(study, {s.label: s.label for _, lines in view.panels for s in lines.values()})
-    exact, names = canvas.exact_styles(study), list(view.labels)
+    exact, names = canvas.exact_styles(study, study.phase), list(view.labels)
     labels = [canvas.wrap(name, 34, lines=2) for name in names]
     row_height = 0.42 if len(view.panels) == 1 and len(names) <= 8 else 0.26
     height = 0.55 + len(names) * max(row_height, 0.14 * max(label.count("\n") + 1 for label in labels))
@@ -43,7 +43,7 @@ def _dots(study: Study, view: View, stem: str, title: str, columns: int | None =
             below = row + 0.27  # so that the mean hides no seed
             ax.plot([mean - half, mean + half], [below, below], color="black", linewidth=1.1)
             ax.plot(mean, below, "D", ms=3, color="black", markerfacecolor="white", markeredgewidth=0.8)
-        for name, value in condition.exact_values(study.metric).items():
+        for name, value in condition.exact_values(study.phase, study.metric).items():
             canvas.exact_line(ax, value, exact[name], vertical=True)
         for row in range(1, len(names)):
             ax.axhline(row - 0.5, color="0.92", linewidth=0.5, zorder=0)

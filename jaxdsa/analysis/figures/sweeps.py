@@ -13,9 +13,11 @@ from jaxdsa.analysis.figures import canvas
 from jaxdsa.analysis.figures.view import MAX_LINES, MAX_METHODS, spread
 from jaxdsa.analysis.statistics import mean_band
 from jaxdsa.analysis.study import PHASES, Setting, Study, group_by, names_the_task, show_name, show_value
+from jaxdsa.analysis.tables import picking_rules
 
 MAX_PANELS = 6
 _MAX_TICKS = 8
+_CROSS: dict[str, Any] = {"linestyle": "", "marker": "x", "markersize": 8, "color": "black", "zorder": 4}
 
 Lines = dict[str, list[Setting]]
 
@@ -40,7 +42,7 @@ def _sweep_picture(study: Study, settings: list[Setting], key: str) -> canvas.Pi
     panels, line_notes = _few_lines(study, panels)
 
     labels = {name: line[0].label for lines in panels for name, line in lines.items()}
-    styles, exact = canvas.line_styles(study, labels), canvas.exact_styles(study)
+    styles, exact = canvas.line_styles(study, labels), canvas.exact_styles(study, study.phase)
     values = _values([setting for title in titles for setting in tasks[title]], key)
     numeric = all(isinstance(value, Real) and not isinstance(value, bool) for value in values)
     places = {v: v for v in sorted(values)} if numeric else {v: index for index, v in enumerate(values)}
@@ -52,15 +54,18 @@ def _sweep_picture(study: Study, settings: list[Setting], key: str) -> canvas.Pi
             shifted = {value: x + shift for value, x in places.items()}
             _draw_line(ax, line, study.column, key, shifted, styles[name], joined=numeric)
         for name, look in exact.items():
-            _draw_exact(ax, tasks[title], name, study.metric, key, places, look, joined=numeric)
+            _draw_exact(ax, tasks[title], name, study, key, places, look, joined=numeric)
         ax.grid(axis="y")
     _mark_values(axes[0], places, numeric, _MAX_TICKS if len(titles) < 3 else 4)
     canvas.label_axes(axes, key, study.with_unit(study.metric))
     level = {name for lines in panels for name, line in lines.items() if not _values(line, key)}
-    canvas.line_legend(figure, styles | {name: styles[name] | {"marker": ""} for name in level}, exact)
     drawn = [setting for lines in panels for line in lines.values() for setting in line]
+    looks = styles | {name: styles[name] | {"marker": ""} for name in level}
+    canvas.line_legend(
+        figure, looks | ({"over limit": _CROSS} if any(s.over_limit for s in drawn) else {}), exact
+    )
     centres = [setting.mean(study.column).value for setting in drawn]
-    centres += [v[study.metric] for s in drawn for v in s.info["exact"].values() if study.metric in v]
+    centres += [v[study.metric] for s in drawn for v in s.exact(study.phase).values() if study.metric in v]
     caption = [
         f"{study.metric} in {PHASES[study.phase]}: mean and 95% t interval over seeds.",
         "Each point is one setting"
@@ -83,7 +88,7 @@ def _few_lines(study: Study, panels: list[Lines]) -> tuple[list[Lines], list[str
     """If there are too many lines, each method keeps the one that holds most of its best settings."""
     labels = {name: line[0].label for lines in panels for name, line in lines.items()}
     names, notes = {name: name for name in labels}, []
-    if len(names) > MAX_LINES and selection.has_choice(study):
+    if len(names) > MAX_LINES and selection.can_pick(study):
         picks = (pick for c in study.conditions for pick in selection.best_settings(study, c))
         best = {pick.setting.id for pick in picks if pick.setting is not None}
 
@@ -96,6 +101,7 @@ def _few_lines(study: Study, panels: list[Lines]) -> tuple[list[Lines], list[str
             "Selected: a method's other swept settings are held where it most often does best, "
             "on seeds that are also shown, which flatters it."
         )
+        notes += picking_rules(study)
     kept, left_out = spread(list(names), MAX_METHODS, "methods")
     return [{names[n]: lines[n] for n in kept if n in lines} for lines in panels], notes + left_out
 
@@ -107,6 +113,8 @@ def _draw_line(
         if key not in setting.values:
             mean, half = map(float, mean_band(setting.sample(column)))
             ax.axhline(mean, color=look["color"])
+            if setting.over_limit:
+                ax.plot(0.5, mean, transform=ax.get_yaxis_transform(), **_CROSS)
             if half > 0:
                 ax.axhspan(mean - half, mean + half, color=look["color"], alpha=0.15, linewidth=0)
     points = sorted((s for s in line if key in s.values), key=lambda s: places[s.values[key]])
@@ -123,19 +131,22 @@ def _draw_line(
     ax.plot(
         x[diverged], means[diverged], linestyle="", markerfacecolor="white", markersize=5, **look, zorder=3
     )
+    over = np.array([setting.over_limit for setting in points])
+    if over.any():
+        ax.plot(x[over], means[over], **_CROSS)
 
 
 def _draw_exact(
     ax: Axes,
     settings: list[Setting],
     name: str,
-    metric: str,
+    study: Study,
     key: str,
     places: dict,
     look: dict,
     joined: bool,
 ) -> None:
-    exact = [(s, s.info["exact"].get(name, {}).get(metric, np.nan)) for s in settings]
+    exact = [(s, s.exact(study.phase).get(name, {}).get(study.metric, np.nan)) for s in settings]
     if not names_the_task(key):
         if np.isfinite(exact[0][1]):
             canvas.exact_line(ax, exact[0][1], look)

@@ -8,6 +8,7 @@ import numpy as np
 
 from jaxdsa.analysis import selection
 from jaxdsa.analysis.study import Condition, Setting, Study, group_by, show_name
+from jaxdsa.analysis.tables import picking_rules
 
 MAX_PANELS = 9
 # Past this many lines a method is represented by its best setting; past MAX_METHODS, methods are left out.
@@ -28,17 +29,21 @@ class View:
     def labels(self) -> dict[str, str]:
         return {name: setting.label for _, lines in self.panels for name, setting in lines.items()}
 
+    def title(self, setting: Setting) -> str:
+        return setting.marked(f"{setting.task}: {setting.name}" if len(self.panels) > 1 else setting.name)
+
 
 def leading_view(study: Study, max_lines: int) -> View:
     measured = [c for c in study.conditions if any(study.column in s.scores for s in c.settings)]
     conditions, notes = spread(measured, MAX_PANELS, "tasks")
-    panels = [{setting.name: setting for setting in condition.settings} for condition in conditions]
-    if len({name for lines in panels for name in lines}) > max_lines and selection.has_choice(study):
+    panels = [{s.marked(s.name): s for s in condition.settings} for condition in conditions]
+    if len({name for lines in panels for name in lines}) > max_lines and selection.can_pick(study):
         panels = [_best_lines(study, condition) for condition in conditions]
         notes.append(
             "A method with several settings is shown at its best one in each task: on seeds that did not "
             "pick it (held out), or with too few seeds on those that did (selected)."
         )
+        notes += picking_rules(study)
     names = list(dict.fromkeys(name for lines in panels for name in lines))
     shown, left_out = spread(names, MAX_METHODS, "methods")
     panels = [{n: s for n, s in lines.items() if n in shown and study.column in s.scores} for lines in panels]
@@ -54,7 +59,10 @@ def variant_view(study: Study) -> View:
     groups, notes = spread(list(group_by(named, title).items()), MAX_PANELS, "methods")
     shown, left_out = spread(list(group_by(named, lambda s: s.values["variant"])), MAX_METHODS, "variants")
     panels = [
-        (Condition(name, group), {s.values["variant"]: s for s in group if s.values["variant"] in shown})
+        (
+            Condition(name, group),
+            {s.marked(s.values["variant"]): s for s in group if s.values["variant"] in shown},
+        )
         for name, group in groups
     ]
     return View(panels, notes + left_out)
@@ -64,7 +72,7 @@ def _best_lines(study: Study, condition: Condition) -> dict[str, Setting]:
     lines = {}
     for pick in selection.best_settings(study, condition):
         if pick.setting is not None:
-            name = pick.setting.name if len(study.conditions) == 1 else pick.label
+            name = pick.setting.marked(pick.setting.name if len(study.conditions) == 1 else pick.label)
             lines[f"{name} (best, {pick.basis})" if pick.n_settings > 1 else name] = pick.setting
     return lines
 

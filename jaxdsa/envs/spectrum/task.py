@@ -74,6 +74,13 @@ class SpectrumAccess(Env):
         *("collision", "su_collision", "pu_collision", "pu_hit"),
         *("delay", "queue", "dropped", "switches"),
     )
+    # Packets that are dropped do not wait, and users who are silent do not collide.
+    prices: ClassVar[dict[str, tuple[str, ...]]] = {
+        **dict.fromkeys(("delay", "queue"), ("delivered", "dropped", "worst_user")),
+        **dict.fromkeys(
+            ("collision", "su_collision", "pu_collision", "pu_hit", "switches"), ("throughput", "worst_user")
+        ),
+    }
     units: ClassVar[dict[str, str]] = {
         "throughput": "bit/s/Hz per user",
         "worst_user": "bit/s/Hz",
@@ -121,8 +128,9 @@ class SpectrumAccess(Env):
 
     @property
     def table_metrics(self) -> tuple[str, ...]:  # type: ignore[override]
-        shown = {"ack_rate": self.trace, "delay": self._queued, "delivered": self._queued}
-        return "throughput", "jain_long_run", "collision", *(name for name in shown if shown[name])
+        # Users who spread out collide least and disturb the PUs most, so `collision` never stands alone.
+        further = ("ack_rate",) * bool(self.trace) + ("delay", "delivered", "dropped") * self._queued
+        return "throughput", "jain_long_run", "collision", "pu_hit", *further
 
     @property
     def parts(self) -> tuple:
@@ -207,6 +215,11 @@ class SpectrumAccess(Env):
     def for_evaluation(self) -> Self:
         return self.replace(trace=self.trace.scoring()) if self.trace else self
 
+    def is_held_out(self, trained: Self) -> bool:
+        if not self.trace:
+            return super().is_held_out(trained)
+        return not trained.trace or trained.trace.digest != self.trace.digest or trained.held_out > 0
+
     def retested(self, changes: dict[str, Any]) -> dict[str, Any]:
         trace, defaults = changes.get("trace", self.trace), declarations(SpectrumAccess())
         if not isinstance(trace, Recording):
@@ -287,10 +300,7 @@ class SpectrumAccess(Env):
     def describe(self) -> str:
         text = f"{self.n_agents} user{'s' * (self.n_agents > 1)}, {self.n_channels} channels"
         if self.trace:
-            trained, scored = self.stretch, self.for_evaluation().stretch
-            use = f"scored on the last {len(scored):,}" if self.held_out else "scored on the same"
-            busy = self.trace.flags(trained).mean()
-            return f"{text}, trained on {len(trained):,} recorded slots ({busy:.1%} busy) and {use}"
+            return f"{text}, {self._describe_stretch(self.trace)}"
         if type(self.occupancy) is not Markov:
             return f"{text}, PUs from {type(self.occupancy).__name__}"
         text += f", busy {np.mean(np.divide(self.p_on, np.add(self.p_on, self.p_off))):.1%} of the time"
@@ -300,3 +310,14 @@ class SpectrumAccess(Env):
                 f", then {np.mean(np.divide(p_on, np.add(p_on, p_off))):.1%} from step {self.shift_step:,}"
             )
         return text
+
+    def _describe_stretch(self, trace: Recording) -> str:
+        slots, name = self.stretch, "the whole trace"
+        if self.held_out:
+            end, share = ("last", self.held_out) if slots.start else ("first", 1 - self.held_out)
+            name = f"the {end} {100 * share:g}% of the trace"
+        text = f"{name} ({len(slots):,} slots, {trace.flags(slots).mean():.1%} busy"
+        if missing := trace.missing_share(slots):
+            where = "the trace's" if trace.gaps is None else "these"  # an older file has only their number
+            text += f", no reading in {100 * missing:.3g}% of {where} cells"
+        return f"{text})"
