@@ -1,6 +1,7 @@
 """The machine: its devices, their memory and the compilation cache."""
 
 import contextlib
+import glob
 import math
 import os
 from pathlib import Path
@@ -9,19 +10,23 @@ import jax
 import platformdirs
 import psutil
 
-# Unrolled, the short loops over agents and channels are no longer vectorised.
-_KEEP_LOOPS = "--xla_backend_extra_options=xla_cpu_disable_loop_unrolling"
+# Each of XLA's flags, by the word in XLA_FLAGS which shows that the user has chosen otherwise.
+_FLAGS = {
+    # Unrolled, the short loops over agents and channels are no longer vectorised.
+    "xla_backend_extra_options": "--xla_backend_extra_options=xla_cpu_disable_loop_unrolling",
+    # A GPU would add in whatever order its threads end, in kernels that were picked by timing them.
+    "deterministic_ops": "--xla_gpu_deterministic_ops=true",
+    "xla_gpu_autotune_level": "--xla_gpu_autotune_level=0",
+}
 _ROOT = Path("/")
-_CGROUP = Path("/sys/fs/cgroup")
-# The device file by which each kind of accelerator shows itself, and the extra that uses it.
-_ACCELERATORS = {"/dev/nvidiactl": ("an NVIDIA GPU", "cuda"), "/dev/accel0": ("a TPU", "tpu")}
+_GOOGLE = "0x1ae0"  # as a PCI vendor
 
 
 def setup() -> None:
     """Make a device of each CPU core, tune the compiler and cache its work. The user's choices stay."""
     flags = os.environ.get("XLA_FLAGS", "")
-    if "xla_backend_extra_options" not in flags:
-        os.environ["XLA_FLAGS"] = f"{flags} {_KEEP_LOOPS}".strip()
+    ours = [flag for word, flag in _FLAGS.items() if word not in flags]
+    os.environ["XLA_FLAGS"] = " ".join([flags, *ours]).strip()
     if jax.config.jax_num_cpu_devices < 0 and "device_count" not in flags:  # type: ignore[attr-defined]
         with contextlib.suppress(RuntimeError):  # JAX has started, so its devices and flags are fixed
             jax.config.update("jax_num_cpu_devices", cores())
@@ -34,10 +39,17 @@ def setup() -> None:
             jax.config.update("jax_persistent_cache_min_compile_time_secs", 0.1)
 
 
+def compiler_options() -> dict[str, bool | int]:
+    """The flags that make a GPU repeat itself, for one program. XLA reads XLA_FLAGS only as JAX starts."""
+    flags = os.environ.get("XLA_FLAGS", "").split() if jax.default_backend() == "gpu" else []
+    options = {"xla_gpu_deterministic_ops": True, "xla_gpu_autotune_level": 0}
+    return {name: value for name, value in options.items() if f"--{name}={value}".lower() in flags}
+
+
 def _container_limit(name: str) -> list[int]:
     """The numbers in a cgroup file; none if there is no limit."""
     with contextlib.suppress(OSError, ValueError):
-        return [int(word) for word in (_CGROUP / name).read_text().split()]
+        return [int(word) for word in (_ROOT / "sys/fs/cgroup" / name).read_text().split()]
     return []
 
 
@@ -79,10 +91,27 @@ def device_memory() -> int:
 
 def unused_accelerator() -> str | None:
     """Advice for a machine that has an accelerator and trains on its CPU."""
-    for path, (name, extra) in _ACCELERATORS.items():
-        if on_cpu() and os.path.exists(path):
+    for shows, name, extra in ((_has_nvidia_gpu, "an NVIDIA GPU", "cuda"), (_has_tpu, "a TPU", "tpu")):
+        if on_cpu() and shows():
             return (
                 f"This machine has {name}, but JAX is using the CPU. To use it, run "
                 f'`pip install ".[{extra}]"` in the jaxdsa folder, and leave JAX_PLATFORMS unset.'
             )
     return None
+
+
+def _exists(pattern: str) -> bool:
+    return bool(glob.glob(pattern, root_dir=_ROOT))
+
+
+def _has_nvidia_gpu() -> bool:
+    # WSL 2 shows any maker's GPU as /dev/dxg. Its libraries, if they are in view, tell whose it is.
+    another_makers = _exists("usr/lib/wsl/lib/libd3d12*") and not _exists("usr/lib/wsl/lib/libcuda*")
+    return _exists("dev/nvidiactl") or (_exists("dev/dxg") and not another_makers)
+
+
+def _has_tpu() -> bool:
+    # From v5 on a TPU is a VFIO group, but so is any card that is set aside for a virtual machine.
+    files = glob.glob("sys/bus/pci/drivers/vfio-pci/*/vendor", root_dir=_ROOT)
+    vendors = {(_ROOT / file).read_text().strip() for file in files}
+    return _exists("dev/accel0") or (_exists("dev/vfio/[0-9]*") and (not vendors or _GOOGLE in vendors))
