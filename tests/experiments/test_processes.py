@@ -1,4 +1,4 @@
-"""What takes real processes: SIGKILL, and several hosts."""
+"""What takes real processes: SIGKILL, several hosts, and a JAX that has changed."""
 
 import json
 import os
@@ -15,6 +15,7 @@ import jaxdsa
 from jaxdsa.experiments import api
 from tests.experiments.helpers import TINY, TINY_TASK
 from tests.experiments.test_hosts import free_port
+from tests.test_jax_internals import UNSTABLE
 
 JAXDSA = (sys.executable, "-m", "jaxdsa")
 LEARNERS = ("method=vdn,mappo", "method.hidden=8", "n_seeds=2", *TINY_TASK[:3], "eval_episodes=2")
@@ -98,3 +99,16 @@ def test_whichever_host_is_killed_the_other_saves_and_says_how_to_go_on(start_ho
     assert list(jaxdsa.load("killed").runs["status"]) == ["pending", "pending"]
     resumed = jaxdsa.run(*long, out="killed", quiet=True)
     pd.testing.assert_frame_equal(resumed.runs, jaxdsa.run(*long, out="whole", quiet=True).runs, rtol=1e-5)
+
+
+def test_a_run_on_two_cores_needs_none_of_jaxs_unstable_interfaces(reference, monkeypatch):
+    script = f"""
+import sys, jax, flax.linen, optax, orbax.checkpoint  # what these use of them is their own affair
+sys.modules.update(dict.fromkeys({[module for module, _ in UNSTABLE]}))
+import jaxdsa.analysis
+jaxdsa.analysis.write_report = lambda *_: None
+jaxdsa.run(*{TINY}, out="without", quiet=True)
+"""
+    monkeypatch.setenv("JAX_NUM_CPU_DEVICES", "2")
+    subprocess.run([sys.executable, "-c", script], check=True, timeout=600)
+    pd.testing.assert_frame_equal(jaxdsa.load("without").runs, reference.runs, rtol=1e-5)
