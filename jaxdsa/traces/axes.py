@@ -26,7 +26,7 @@ _NAMES = {
     Axis.COUNT: r"index|idx|id|n|no|nr|row|seq|counter|unnamed: 0",
 }
 _TEXTS = {
-    Axis.CLOCK: rf"({TIME_STAMP.pattern}).*|[\d.]+ ?[mun]?s|"
+    Axis.CLOCK: rf".*({TIME_STAMP.pattern}).*|[\d.]+ ?[mun]?s|"
     r"(t|time|slot|step|sweep|scan|sample)[ _=#]*[\d.]+",
     Axis.CHANNEL: r"(ch|chan|channel|kanal|bin|band|f|freq|pu)[ _.#-]*[\d.]+|[\d.,]+ ?[kmg]?hz",
     Axis.COUNT: r"(v|x|var|col|column|field|trace|unnamed:)[ _]*\d+",  # what R, MATLAB and others make up

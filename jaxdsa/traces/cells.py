@@ -19,6 +19,9 @@ _NUMBER = r"^[-+]?(\d+\.?\d*|\.\d+)(e[-+]?\d+)?$"
 # C's spellings, those of Windows builds (-1.#J, -nan(ind)), and a spreadsheet's (#N/A, #DIV/0!).
 _MISSING = r"^([-+]?(nan(\(\w*\))?|inf(inity)?|∞|1\.[#$].*)|#\S+[!?]|#?n/?a|<na>|null|none|-+|\?)$"
 _RESPELLINGS = {",": ".", "−": "-", "true": "1", "false": "0"}
+# Thousands, as a spreadsheet shows frequencies. A lone 2,405 is a decimal comma.
+_GROUPED = r"^\d{{1,3}}({0}\d{{3}})+(({0}\d{{3}})({1}\d+)?|{1}\d+)$"
+_GROUPINGS = {",": r"\.", r"\.": ",", "[ \u00a0\u202f']": "[.,]"}  # each with its decimal sign
 _UNQUOTED_SEPARATOR = "\x1f"
 
 
@@ -63,6 +66,10 @@ class Rows:
         has_sign = pc.starts_with(pc.utf8_ltrim_whitespace(self.texts.take(self.starts)), "#")
         return np.asarray(has_sign) & (self.kinds[self.starts] == TEXT)
 
+    def label(self, cell: int) -> str:
+        """The text, or a number in its plain form, so that 868,000,000.00 and 8.68e8 are one name."""
+        return f"{self.values[cell]:.15g}" if self.kinds[cell] == NUMBER else self.text(cell)
+
     def refuse_cells(self, cells: np.ndarray, problem: str) -> None:
         """Raises for the first of `cells`, if there is one."""
         if cells.size:
@@ -95,6 +102,10 @@ def parse_rows(text: str, separator: str, first_line: int) -> Rows:
 
 def _parse_cells(cells: pa.Array) -> tuple[np.ndarray, np.ndarray]:
     cells = pc.ascii_lower(pc.utf8_trim_whitespace(cells))
+    if pc.any(pc.match_substring_regex(cells, r"^\d{1,3}\D\d{3}\D\d")).as_py():
+        for separator, point in _GROUPINGS.items():
+            is_grouped = pc.match_substring_regex(cells, _GROUPED.format(separator, point))
+            cells = pc.if_else(is_grouped, pc.replace_substring_regex(cells, separator, ""), cells)
     for old, new in _RESPELLINGS.items():
         cells = pc.replace_substring(cells, old, new)
     is_number = pc.match_substring_regex(cells, _NUMBER)

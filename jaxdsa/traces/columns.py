@@ -16,11 +16,12 @@ _NEARLY_A_NUMBER = re.compile(r"[-−(]?\d+([.,]\d+)?\s*(dbm?|[-)%]|\s-?\d+)", r
 _LARGEST_LEVEL = 1_000
 
 
-@dataclasses.dataclass(frozen=True)
+@dataclasses.dataclass(frozen=True, eq=False)
 class Column:
     rows: Rows
     number: int
     name: str
+    is_corner: bool = False  # the one column that a header leaves unnamed, as pandas does an index
 
     def __str__(self) -> str:
         return self.name or f"field {self.number + 1}"
@@ -43,6 +44,10 @@ class Column:
     def codes(self) -> np.ndarray:
         """For each row a number from 0, which is the same for the same cell."""
         return self.rows.distinct(self.rows.grid(np.array([self.number]))[:, 0])[0]
+
+    @property
+    def n_distinct(self) -> int:
+        return int(self.codes.max()) + 1
 
     @property
     def is_text(self) -> bool:
@@ -82,10 +87,14 @@ class Column:
             return named is not None and len(values) > 3 and bool((steps > 0).all())
         if named:  # among channels a to z, n and t are channels
             return not self.is_binary or len(self.name) > 2 or bool((steps >= 0).all())
+        if self.is_corner and len(values) and (steps > 0).all():
+            return True
         if self.is_binary:
             return False
         rises = (steps >= 0).all()
         if values.min() > _LARGEST_LEVEL and (rises or values.min() >= 1e7):  # a clock may tick slowly
             return bool(rises or (steps <= 0).all())
-        is_even = len(values) > 3 and steps[0] != 0 and np.allclose(steps, steps[0], rtol=0.02)
-        return bool(is_even or (len(values) > 2 and rises and (steps > 0).sum() >= 2))
+        # A few positive levels line up by chance, so further right it takes more of them.
+        least = 3 if self.number == 0 else 5
+        is_even = len(values) >= least and steps[0] != 0 and np.allclose(steps, steps[0], rtol=0.02, atol=0)
+        return bool(is_even or (rises and (steps > 0).sum() >= 2 and len(values) >= 2 * least))

@@ -12,6 +12,8 @@ from collections.abc import Callable, Iterator
 from pathlib import Path
 from typing import Any
 
+import numpy as np
+
 from jaxdsa.errors import ConfigError
 from jaxdsa.traces import arrays
 from jaxdsa.traces.source import Source, whole_lines
@@ -69,7 +71,6 @@ def _is_mostly_numbers(cells: Any) -> bool:
 
 
 def _variables(file: Any, kind: str) -> dict[str, Any]:
-    import numpy as np
     import scipy.io
 
     try:

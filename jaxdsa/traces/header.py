@@ -20,7 +20,9 @@ class Header:
     names: list[str] | None
 
     def column(self, rows: Rows, number: int) -> Column:
-        return Column(rows, int(number), self.names[number] if self.names else "")
+        if not self.names:
+            return Column(rows, int(number), "")
+        return Column(rows, int(number), self.names[number], number == 0 and not self.names[0])
 
 
 def find_header(head: Rows, is_header: bool | None) -> Header:
@@ -36,7 +38,9 @@ def find_header(head: Rows, is_header: bool | None) -> Header:
     first = next((row for row in range(len(head)) if _holds_readings(head, row, cells, is_numeric)), None)
     if first is not None:
         names = _best_header(head[:first], width, is_numeric)
-        if is_header is None or names:
+        if names and any(name[:1].isdigit() for name in names):  # such as time,2405: the header is found
+            is_header = False
+        elif is_header is None or names:
             is_header = is_header is not False and _is_header_of_numbers(head, cells[first:])
         if is_header:
             names, first = _names(head, cells[first]), first + 1
@@ -89,16 +93,23 @@ def _is_header_of_numbers(head: Rows, cells: np.ndarray) -> bool:
 
 
 def _is_scale(top: np.ndarray, below: np.ndarray) -> bool:
-    """Even steps that the readings below do not resemble. It finds the header above positive levels."""
+    """Steps that the readings below do not resemble. It finds the header above positive levels."""
     readings, steps = below[~np.isnan(below)], np.diff(top)
-    if len(top) < 2 or len(below) < 2 or not readings.size or np.isnan(top).any():
+    if not readings.size or np.isnan(top).any() or np.isin(top, USUAL_MARKS).all():
         return False
-    if not steps[0] or not np.allclose(steps, steps[0], rtol=0.02):
+    if top[0] >= 0 and (steps >= 0).all() and np.count_nonzero(steps) >= 12:  # no readings rise for so long
+        return True
+    if not steps.all() or not np.allclose(steps, steps[:1], rtol=0.02, atol=0):
         return False
-    if top[0] in (0, 1) and (steps == 1).all():
-        return len(top) > 3 or bool((readings % 1).any())
-    is_apart = top.min() > 10 * abs(readings).max() or abs(top).max() > 1_000 > abs(readings).max()
-    return bool(is_apart and (len(top) > 2 or top.min() > 100))
+    has_fractions = len(below) > 1 and (np.nan_to_num(below) % 1).any(axis=0).all()
+    if top[0] >= 0 and top[0] % 1 == 0 and (steps == 1).all() and len(top) > 1:  # channel numbers
+        is_from_start = top[0] <= 1 and (has_fractions or len(top) > 3)
+        if is_from_start or len(top) > 5 or (has_fractions and len(top) > 2):
+            return True
+    largest = abs(readings).max()
+    return len(below) > 1 and bool(
+        top.min() > max(10 * largest, 100) or (len(top) > 2 and abs(top).max() > 1_000 > largest)
+    )
 
 
 def _best_header(above: Rows, width: int, is_numeric: np.ndarray) -> list[str] | None:

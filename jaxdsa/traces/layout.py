@@ -21,6 +21,7 @@ from jaxdsa.traces.wide import read_wide
 
 _FEW_COLUMNS = 16  # as slots they would be of no use
 _SAMPLE_ROWS = 50_000  # enough to see the frequencies of a long sweep come round again
+_SMALLEST_DATE = 36_000  # labels from 0 in even steps may also be offsets in frequency
 _ADVICE = "Add --rows slots if a row is a moment, or --rows channels if it is a channel or a frequency."
 
 
@@ -43,52 +44,60 @@ def _what_a_row_is(source: Source, header: Header, request: Request) -> str:
     labels, columns = split_columns(head, header)
     top = [header.names[number] for number in columns[:200]] if header.names else []
     top = [name for name in top if name and not SUMMARY.fullmatch(name)]
-    across = _axis_across(top)
+    numbers = _as_numbers(top)
+    across = axis_of_texts(top) if numbers is None else axis_of_numbers(numbers)
     down = {_axis_down(label, across) for label in labels}
     if Axis.CHANNEL in down and across is not Axis.CHANNEL:
-        if across is None and header.names and len(columns) > 1:
+        if across is None and len(top) > 1:
             raise ConfigError(
-                f"Its rows are channels, but its columns {header.names[columns[0]]!r} and so on may not be "
-                "moments. Pick one with --columns CHANNEL,LEVEL, or add --rows channels if each is a slot."
+                f"Its rows are channels, but its columns {top[0]!r} and so on may not be moments. "
+                "Pick one with --columns CHANNEL,LEVEL, or add --rows channels if each is a slot."
             )
         return "channels"
     if Axis.CLOCK in down or across is Axis.CHANNEL or (top and across is None):
         return "slots"
-    if across is Axis.CLOCK:
+    if across is Axis.CLOCK and (numbers is None or numbers.min() > _SMALLEST_DATE):
         return "channels"
 
+    shown = _by_persistence(head, columns)
     if Axis.EITHER in down:
         doubt = f"The numbers in {labels[-1]} may be times or frequencies."
-    elif across is Axis.EITHER or len(columns) <= _FEW_COLUMNS:
+    elif across is Axis.EITHER:
         return "slots"
-    elif len(columns) <= MAX_CHANNELS and source.has_rows(min(len(columns), MIN_SLOTS_TO_TRAIN)):
-        if len(columns) > MIN_SLOTS_TO_TRAIN:
+    elif _is_tall(source, len(columns)):
+        if len(columns) > MIN_SLOTS_TO_TRAIN or (shown == "channels" and not top):
             source.notes.append("Nothing says which way time runs. If it runs across, add --rows channels.")
         return "slots"
     else:
         doubt = "It has more columns than rows, and no labels that say which way time runs."
-    rows = _by_persistence(head, columns)
-    # Flags are kept for channels and not for the bins of a spectrum, so there are seldom hundreds.
-    if not rows and request.one_means and len(columns) >= max(8 * len(head), 100) and Axis.EITHER not in down:
-        rows = "channels"
+    rows = shown or (
+        "channels" if across is Axis.CLOCK else _by_shape(source, head, columns, labels, request)
+    )
     if not rows:
         raise ConfigError(f"{doubt} {_ADVICE}")
     other = "slots" if rows == "channels" else "channels"
-    source.notes.append(f"{doubt} Its readings suggest that rows are {rows}. If not, add --rows {other}.")
+    source.notes.append(
+        f"{doubt} Its shape and readings suggest that rows are {rows}. If not, add --rows {other}."
+    )
     return rows
 
 
-def _axis_across(names: list[str]) -> Axis | None:
+def _as_numbers(names: list[str]) -> np.ndarray | None:
     try:
-        numbers = np.array([name.replace(",", ".") for name in names], float)
+        return np.array([name.replace(",", ".") for name in names], float)
     except ValueError:
-        return axis_of_texts(names)
-    axis = axis_of_numbers(numbers)
-    # 1,6,11 are channels of Wi-Fi, but no clock of any use has so few ticks.
-    return Axis.EITHER if axis is Axis.CLOCK and numbers.max() < 1e4 and len(names) <= _FEW_COLUMNS else axis
+        return None
+
+
+def _is_tall(source: Source, n_columns: int) -> bool:
+    if n_columns <= _FEW_COLUMNS:
+        return True
+    return n_columns <= MAX_CHANNELS and source.has_rows(min(n_columns, MIN_SLOTS_TO_TRAIN))
 
 
 def _axis_down(label: Column, across: Axis | None) -> Axis | None:
+    if label.axis is Axis.CHANNEL and label.n_distinct == 1 < len(label.rows):  # a remark on the whole table
+        return None
     # The name in the corner may belong to the top row, as in `freq,2405,2410` above a column of times.
     if across in (Axis.CLOCK, Axis.CHANNEL, Axis.EITHER) and label.axis_of_cells in (
         Axis.CLOCK,
@@ -115,7 +124,18 @@ def _by_persistence(head: Rows, columns: np.ndarray) -> str | None:
     rest = np.square(table - means[0] - means[1]).sum() / ((n_rows - 1) * (n_columns - 1)) + 1e-30
     # The F ratios of an analysis of variance, which are about 1 for a side that makes no difference.
     of_rows, of_columns = (mean.var(ddof=1) * table.size / mean.size / rest for mean in means)
-    # Means along time also differ because a PU stays for a while. That only speaks for the right answer.
     if of_rows > 5 and of_columns < 2.5:
         return "channels"
     return "slots" if of_columns > 5 and of_rows < 2.5 else None
+
+
+def _by_shape(
+    source: Source, head: Rows, columns: np.ndarray, labels: list[Column], request: Request
+) -> str | None:
+    """The far longer side is time, unless it could be the bins of a spectrum."""
+    doubtful = [label for label in labels if label.axis is Axis.EITHER]
+    if (request.one_means or doubtful) and len(columns) >= max(8 * len(head), 100):
+        return "channels"
+    counts = any((np.diff(label.values) == 1).all() for label in doubtful)
+    is_long = len(columns) < 100 and source.has_rows(MIN_SLOTS_TO_TRAIN)
+    return "slots" if (request.one_means or counts) and is_long else None

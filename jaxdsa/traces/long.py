@@ -86,7 +86,7 @@ def read_long(source: Source, header: Header, roles: Roles, request: Request) ->
     blocks = in_blocks(table.reshape(-1, len(names))[:n_slots, channels.kept()])
     times = f"time in {' and '.join(map(str, roles.clocks))}, " if roles.clocks else ""
     layout = f"a row for each reading, with the {times}channel in {roles.channel}, level in {roles.level}"
-    return channels.recording(blocks, readings, layout, source.notes + notes)
+    return channels.recording(blocks, readings, layout, [*roles.notes, *source.notes, *notes])
 
 
 def _times(clocks: list[_Keys], channel: np.ndarray) -> np.ndarray:
@@ -104,7 +104,7 @@ def _times(clocks: list[_Keys], channel: np.ndarray) -> np.ndarray:
     n_back = np.count_nonzero(np.diff(rank[by_channel])[is_same] < 0)
     if n_back == 0 or n_back > 0.2 * is_same.sum():
         return rank
-    if np.count_nonzero(~(np.diff(channel) == 0)) >= 2 * (channel.max() + 1):  # channels take turns
+    if np.count_nonzero(np.diff(channel)) >= 2 * (channel.max() + 1):  # channels take turns
         return np.cumsum(np.diff(rank, prepend=rank[0]) != 0)
     return np.argsort(np.argsort(firsts))[rank]
 

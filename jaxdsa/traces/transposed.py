@@ -51,7 +51,7 @@ def read_transposed(source: Source, header: Header, request: Request) -> Recordi
         check_rows(rows, columns[-1] + 1, max([columns[-1], *extra]) + 1, [label.number for label in labels])
         for row, cell in enumerate(rows.grid(np.array([key.number if key else 0]))[:, 0], len(names)):
             is_named = key and rows.kinds[cell] != BLANK
-            names.append(rows.text(cell)[:MAX_NAME_LENGTH] if is_named else str(row))
+            names.append(rows.label(cell)[:MAX_NAME_LENGTH] if is_named else str(row))
         parts.append(compact(readings.parse(rows, rows.grid(columns))))
         check_size(len(names) * len(columns), 1)
     if len(set(names)) < len(names):

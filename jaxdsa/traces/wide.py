@@ -3,6 +3,7 @@
 import numpy as np
 
 from jaxdsa.errors import ConfigError
+from jaxdsa.traces.axes import Axis
 from jaxdsa.traces.cells import BLANK, Rows
 from jaxdsa.traces.columns import Column
 from jaxdsa.traces.file import check_size
@@ -10,6 +11,7 @@ from jaxdsa.traces.header import Header
 from jaxdsa.traces.marks import CLEARLY_DBM
 from jaxdsa.traces.readings import Readings, compact
 from jaxdsa.traces.recording import Recording, Request
+from jaxdsa.traces.roles import ADVICE
 from jaxdsa.traces.source import Source
 from jaxdsa.traces.tables import Channels, check_rows, left_out
 
@@ -34,9 +36,17 @@ def read_wide(source: Source, header: Header, request: Request) -> Recording:
     label_numbers = [label.number for label in labels]
     width = max([columns[-1], *label_numbers]) + 1
     empty = np.setdiff1d(np.arange(header.width), [*columns, *label_numbers])
+    # A table with a row for each reading may stay on its first channel for longer than the head shows.
+    steady = [label for label in labels if label.axis is Axis.CHANNEL and label.n_distinct == 1]
+    steady = [label for label in steady if label.cells.size and not request.rows]
     blocks, n_cells = [], 0
     for rows in source.blocks(header.first_row, lambda _: columns[-1] + 1):
         check_rows(rows, columns[-1] + 1, width, label_numbers)
+        for label in steady:
+            cells = rows.grid(np.array([label.number]))[:, 0]
+            texts = rows.distinct(cells[rows.kinds[cells] != BLANK])[1]
+            others = [cell for cell in texts if rows.text(cell) != head.text(label.cells[0])]
+            rows.refuse_cells(np.array(others), f"is another channel than the rows above have. {ADVICE}")
         spacers = rows.grid(empty)
         problem = "is in a column that starts empty and has no name. Name the column in a header."
         rows.refuse_cells(spacers[rows.kinds[spacers] != BLANK], problem)

@@ -130,3 +130,19 @@ def test_one_sweep_and_one_channel(read):
 def test_a_row_without_its_channel_is_refused(read):
     with pytest.raises(ConfigError, match=r"Line 722, field 2.*no value for channel"):
         read(saved(FORMS["numbers"]) + "60,,-90\n")
+
+
+def test_a_sweep_may_be_longer_than_the_first_block(read, monkeypatch):
+    monkeypatch.setattr(source, "BLOCK_CHARACTERS", 60)
+    assert np.array_equal(read(saved({"f": HERTZ, "p": LEVEL}, SLOT < 5, header=False)).busy, BUSY[:5])
+
+
+def test_a_channel_that_changes_after_the_first_block_is_not_overlooked(read, monkeypatch):
+    monkeypatch.setattr(source, "BLOCK_CHARACTERS", 500)
+    with pytest.raises(ConfigError, match=r"Line 62.*another channel.*--columns"):
+        read(saved({"t": SLOT, "ch": NAME, "a": LEVEL, "b": LEVEL}, ORDERS["by channel"]))
+
+
+def test_few_sweeps_over_many_frequencies_are_not_swapped(read, capsys):
+    text = saved({"t": CHANNEL, "f": 868 + SLOT / 8, "p": LEVEL}, ORDERS["by channel"], header=False)
+    assert np.array_equal(read(text).busy, BUSY.T) and "add --columns" in capsys.readouterr().out

@@ -117,3 +117,15 @@ def test_an_analysers_traces_are_not_taken_for_slots(read):
     with pytest.raises(ConfigError, match="--columns CHANNEL,LEVEL"):
         read(text)
     assert np.array_equal(read(text, columns="frequency,clear write").busy, BUSY[1:2])
+
+
+@pytest.mark.parametrize("spelling", ["868,{}00,000.00", "868.{}00.000", "868 {}00 000,0", "868,{}00.0"])
+def test_frequencies_with_thousands_separators(read, spelling):
+    text = pd.DataFrame(LEVELS.T, [spelling.format(n) for n in SIX]).rename_axis("Frequency").to_csv(sep=";")
+    trace = read(text)
+    assert np.array_equal(trace.busy, BUSY) and trace.names[1] in ("868100000", "868100")
+
+
+@pytest.mark.parametrize("down", [[0, 1], [868.0, 868.1]])
+def test_two_channels_under_times(read, down):
+    assert np.array_equal(read(saved(LEVELS.T[:2], down, 1_767_225_600 + FORTY)).busy, BUSY[:, :2])

@@ -257,3 +257,12 @@ def test_slots_without_any_reading_are_kept_or_skipped(read, capsys):
     assert np.array_equal(read(text).missing.all(axis=1), gaps) and "--skip-gaps" in capsys.readouterr().out
     skipped = read(text, skip_gaps=True)
     assert np.array_equal(skipped.busy, BUSY[~gaps]) and skipped.missing is None
+
+
+def test_a_frequency_that_never_changes_is_a_remark(read):
+    assert np.array_equal(read("freq,a,b,c\n" + lines(LEVELS, "868000000,")).busy, BUSY)
+
+
+def test_a_header_of_offsets_from_0_is_no_clock(read):
+    header = ",".join(str(125 * n) for n in range(21))
+    assert np.array_equal(read(f"{header}\n{lines(np.tile(LEVELS, 7))}").busy, np.tile(BUSY, 7))
