@@ -4,7 +4,7 @@ import hashlib
 import shutil
 from pathlib import Path
 
-from jaxdsa.store.outcomes import Outcomes, batch_folder
+from jaxdsa.store.outcomes import Outcomes, batch_folder, read_batch
 
 
 def copy_runs(source: Path, target: Path, wanted: set[str]) -> set[str]:
@@ -13,7 +13,7 @@ def copy_runs(source: Path, target: Path, wanted: set[str]) -> set[str]:
     for old in sorted(path.parent for path in source.glob("checkpoints/batch-*/policies")):
         if copied == wanted:
             break
-        outcomes = Outcomes.read(old)
+        outcomes = read_batch(old)
         scores = outcomes.finished[outcomes.finished["run"].isin(wanted - copied)]
         if not (runs := list(scores["run"])):
             continue

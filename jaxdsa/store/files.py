@@ -10,6 +10,16 @@ import pandas as pd
 PARTIAL = ".partial"
 
 
+class DamagedFile(Exception):
+    """A stored file is not what was saved."""
+
+
+def folders_in(parent: Path, prefix: str = "") -> list[Path]:
+    """Unlike `glob`, this does not take a folder that cannot be listed for an empty one."""
+    found = parent.iterdir() if parent.exists() else ()
+    return sorted(path for path in found if path.name.startswith(prefix) and path.is_dir())
+
+
 def partial_path(path: Path) -> Path:
     """A hidden, unique name beside `path`, to write under until the content is complete."""
     return path.with_name(f".{path.name}.{uuid.uuid4().hex[:8]}{PARTIAL}")

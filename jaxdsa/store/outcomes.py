@@ -2,19 +2,23 @@
 
 import dataclasses
 import io
+import warnings
 import zipfile
 import zlib
 from collections.abc import Iterable
 from pathlib import Path
-from typing import Self
+from typing import Any, Self
 
 import numpy as np
 import pandas as pd
 import pyarrow as pa
 
-from jaxdsa.store.files import write_atomic
+from jaxdsa.errors import ConfigError
+from jaxdsa.store.files import DamagedFile, folders_in, write_atomic
 
 FINISHED = ("ok", "diverged")
+_FILES = {"scores": "scores.parquet", "curves": "curves.parquet", "episodes": "episodes.npz"}
+# What the libraries raise on bytes that they did not write. Arrow reports a bad checksum as OSError.
 _DAMAGE = (OSError, ValueError, KeyError, EOFError, zipfile.BadZipFile, zlib.error, pa.ArrowException)
 
 
@@ -36,33 +40,25 @@ class Outcomes:
     def finished(self) -> pd.DataFrame:
         return self.scores[self.scores["status"].isin(FINISHED)]
 
-    def write(self, folder: Path) -> None:
-        arrays = {f"{key}/{name}": x for key, episode in self.episodes.items() for name, x in episode.items()}
-        episodes = io.BytesIO()
-        np.savez_compressed(episodes, allow_pickle=False, **arrays)
-        write_atomic(folder / "episodes.npz", episodes.getvalue())
-        # Scores go last: a run counts as finished once it is among them.
-        for name, table in (("curves", self.curves), ("scores", self.scores)):
-            write_atomic(folder / f"{name}.parquet", table.to_parquet(index=False, write_page_checksum=True))
+    @property
+    def only_failed(self) -> set[str]:
+        """The settings that have a failed run and no finished one."""
+        failed, finished = (
+            {run.rpartition("-")[0] for run in scores["run"]} for scores in (self.scores, self.finished)
+        )
+        return failed - finished
 
-    @classmethod
-    def read(cls, folder: Path) -> Self:
-        """The outcomes in one folder, or none if they are missing or damaged."""
-        try:
-            scores, curves = (
-                pd.read_parquet(folder / f"{name}.parquet", page_checksum_verification=True)
-                for name in ("scores", "curves")
-            )
-            episodes: dict[str, dict[str, np.ndarray]] = {}
-            with np.load(folder / "episodes.npz", allow_pickle=False) as arrays:
-                for path, array in arrays.items():
-                    setting, name = path.split("/", 1)
-                    episodes.setdefault(setting, {})[name] = array
-        except _DAMAGE:
-            return cls()
-        empty = cls()
-        complete = set(empty.scores) <= set(scores) and set(empty.curves) <= set(curves)
-        return cls(scores, curves, episodes) if complete else empty
+    def write(self, folder: Path) -> None:
+        arrays: dict[str, Any] = {
+            f"{key}/{name}": x for key, episode in self.episodes.items() for name, x in episode.items()
+        }
+        episodes = io.BytesIO()
+        np.savez_compressed(episodes, **arrays)
+        write_atomic(folder / _FILES["episodes"], episodes.getvalue())
+        # Scores go last: a run counts as finished once it is among them.
+        for name in ("curves", "scores"):
+            table = getattr(self, name).to_parquet(index=False, write_page_checksum=True)
+            write_atomic(folder / _FILES[name], table)
 
     @classmethod
     def merge(cls, parts: Iterable[Self]) -> Self:
@@ -86,9 +82,80 @@ def batch_folder(directory: Path, batch: str) -> Path:
     return directory / "checkpoints" / batch
 
 
+def _read(folder: Path) -> tuple[Outcomes, dict[str, Exception]]:
+    """What can be read in one folder, and the fault of each file that is missing or damaged.
+
+    Any other failure, such as a denied permission, is raised: the file may be whole.
+    """
+    found, faults = Outcomes(), dict[str, Exception]()
+    for name, file in _FILES.items():
+        try:
+            content = io.BytesIO((folder / file).read_bytes())
+        except FileNotFoundError:
+            faults[name] = FileNotFoundError(f"{folder / file} is missing")
+            continue
+        try:
+            setattr(found, name, _episodes(content) if name == "episodes" else _table(content, name))
+        except _DAMAGE as error:
+            faults[name] = DamagedFile(f"{folder / file} is damaged ({error!s:.200})")
+    return found, faults
+
+
+def _table(content: io.BytesIO, name: str) -> pd.DataFrame:
+    table = pd.read_parquet(content, page_checksum_verification=True)
+    if lacking := [column for column in getattr(Outcomes(), name) if column not in table]:
+        raise ValueError(f"it has no column {lacking[0]!r}")
+    return table
+
+
+def _episodes(content: io.BytesIO) -> dict[str, dict[str, np.ndarray]]:
+    episodes: dict[str, dict[str, np.ndarray]] = {}
+    with np.lib.npyio.NpzFile(content, allow_pickle=False) as arrays:
+        for path, array in arrays.items():
+            setting, name = path.split("/", 1)
+            episodes.setdefault(setting, {})[name] = array
+    return episodes
+
+
+def read_batch(folder: Path) -> Outcomes:
+    """A batch counts only if it is whole. Its runs can be trained again, so a fault is no error."""
+    outcomes, faults = _read(folder)
+    if not faults:
+        return outcomes
+    if not isinstance(faults.get("scores"), FileNotFoundError):  # otherwise a kill cut its saving short
+        warnings.warn(f"{next(iter(faults.values()))}, so that batch is passed over.", stacklevel=2)
+    return Outcomes()
+
+
 def read_outcomes(directory: Path) -> Outcomes:
     """The merged outcomes, with those of the batches saved since the last merger."""
-    merged = Outcomes.read(directory)
-    known = set(merged.finished["batch"])
-    batches = sorted(directory.glob("checkpoints/batch-*"))
-    return Outcomes.merge([merged, *(Outcomes.read(path) for path in batches if path.name not in known)])
+    merged, faults = _read(directory)
+    known = set() if faults else set(merged.finished["batch"])
+    folders = folders_in(directory / "checkpoints", "batch-")
+    batches = [read_batch(path) for path in folders if path.name not in known]
+    if not faults:
+        return Outcomes.merge([merged, *batches])
+    saved = Outcomes.merge(batches)
+    if "scores" in faults:
+        _require_scores(directory, merged, saved, faults)
+        return saved
+    lost = ~merged.finished["run"].isin(saved.finished["run"])
+    for fault in faults.values() if lost.any() else ():
+        if isinstance(fault, DamagedFile):
+            raise ConfigError(f"{fault}. Restore it from a copy, or delete it to go on with the scores.")
+        warnings.warn(f"{fault}, so {lost.sum():,} runs have scores but lack its content.", stacklevel=2)
+    return Outcomes.merge([saved, merged])
+
+
+def _require_scores(directory: Path, rest: Outcomes, saved: Outcomes, faults: dict[str, Exception]) -> None:
+    """Without scores.parquet, the batches must hold every run of which the other files show a sign."""
+    runs = set(saved.finished["run"])
+    covered = set(rest.curves["run"]) <= runs and rest.episodes.keys() <= saved.episodes.keys()
+    # runs.csv is first written after the scores, so a folder without either was stopped as it began.
+    had_scores = isinstance(faults["scores"], DamagedFile) or (directory / "runs.csv").exists()
+    no_sign = len(faults) == len(_FILES) and not runs
+    if had_scores and (no_sign or not covered):
+        raise ConfigError(
+            f"{faults['scores']}, and checkpoints/ does not hold all of its runs. "
+            "Restore it from a copy, or train again into another folder."
+        )
