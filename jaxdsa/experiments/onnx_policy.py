@@ -14,6 +14,7 @@ from jaxdsa.methods.learner import Learner
 from jaxdsa.methods.protocol import Method
 from jaxdsa.methods.q_learning import QLearner
 from jaxdsa.methods.refil import Refil
+from jaxdsa.methods.sampling import COLDEST
 from jaxdsa.networks.onnx_graph import AgentNodes, Graph, Port
 
 # What the graph repeats. A subclass that replaces one of these acts in a way that the graph does not.
@@ -70,17 +71,19 @@ def onnx_policy(env: Env, method: Learner, params: Any) -> OnnxPolicy:
     if method.network == "gru":
         x = network.gru(x, "hidden", name="next_hidden")
     scores = graph("Identity", network.head(x), name="scores")
+    legal = graph("Where", "action_mask", scores, -np.inf)
     if temperature is None:
-        graph("ArgMax", graph("Where", "action_mask", scores, -np.inf), axis=1, keepdims=0, name="action")
+        graph("ArgMax", legal, axis=1, keepdims=0, name="action")
     else:
-        _sample(graph, graph("Div", scores, temperature))
+        below_top = graph("Sub", legal, graph("ReduceMax", legal, axes=[1]))
+        _sample(graph, graph("Div", below_top, max(temperature, COLDEST)))
     inputs, outputs = _inputs(env, method, temperature), _outputs(env, method, temperature)
     return OnnxPolicy(graph.model(inputs, outputs), inputs, outputs)
 
 
 def _sample(node: Graph, logits: str) -> None:
     """As `sampling.sample`: the first action whose cumulative probability passes the uniform number."""
-    softmax = node("Softmax", node("Where", "action_mask", logits, -1e9), axis=1)
+    softmax = node("Softmax", node("Max", logits, -1e9), axis=1)  # the top is 0; runtimes differ on -inf
     # A runtime's exponential need not reach exactly 0.
     chances = node("Where", "action_mask", softmax, 0.0, name="probabilities")
     cumulative = node("Where", node("Greater", chances, 0.0), node("CumSum", chances, 1), 0.0)

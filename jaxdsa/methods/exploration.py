@@ -8,7 +8,7 @@ from jax import Array
 
 from jaxdsa.errors import ConfigError
 from jaxdsa.methods.protocol import Clock
-from jaxdsa.methods.sampling import best, masked
+from jaxdsa.methods.sampling import best, tempered
 from jaxdsa.settings import Settings, setting
 
 
@@ -23,9 +23,10 @@ class Exploration(Settings):
     def annealed(self, start: float, end: float, clock: Clock) -> Array:
         steps = jnp.where(self.anneal <= 1, self.anneal * clock.total, self.anneal)
         progress = jnp.minimum(clock.step / steps, 1)
-        if self.anneal_curve == "linear":
-            return start + (end - start) * progress
-        return start * (end / start) ** progress
+        linear = self.anneal_curve == "linear"
+        value = start + (end - start) * progress if linear else start * (end / start) ** progress
+        # Rounding would take an end that is tiny beside the start to 0 or below.
+        return jnp.clip(value, jnp.minimum(start, end), jnp.maximum(start, end))
 
     def probabilities(self, q: Array, mask: Array, clock: Clock | None) -> Array:
         """The chance of each action. `clock` is None once the policy is deployed."""
@@ -57,7 +58,7 @@ class Boltzmann(Exploration):
     def probabilities(self, q: Array, mask: Array, clock: Clock | None) -> Array:
         start, end = self.temperature_start, self.temperature_end
         temperature = end if clock is None else self.annealed(start, end, clock)
-        return jax.nn.softmax(masked(q / temperature, mask))
+        return tempered(q, mask, temperature)
 
 
 EXPLORATIONS: dict[str, type[Exploration]] = {"epsilon_greedy": EpsilonGreedy, "boltzmann": Boltzmann}

@@ -5,7 +5,8 @@ import jax.numpy as jnp
 from jax import Array
 
 # Finite, because 0 × -inf is NaN, in values and in gradients.
-_ILLEGAL = -1e9
+_ILLEGAL = -1e30
+COLDEST = 1e-30  # a lower temperature would be 0 in float32
 
 
 def masked(scores: Array, mask: Array) -> Array:
@@ -19,6 +20,12 @@ def pick(values: Array, actions: Array) -> Array:
 
 def log_policy(logits: Array, mask: Array) -> Array:
     return jax.nn.log_softmax(masked(logits, mask))
+
+
+def tempered(scores: Array, mask: Array, temperature: Array | float) -> Array:
+    """softmax(scores / temperature) over the legal actions, however large that ratio is."""
+    top = jnp.where(mask, scores, -jnp.inf).max(axis=-1, keepdims=True)
+    return jax.nn.softmax(jnp.where(mask, (scores - top) / jnp.maximum(temperature, COLDEST), -jnp.inf))
 
 
 def entropy(log_probabilities: Array) -> Array:

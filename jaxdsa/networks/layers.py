@@ -110,6 +110,6 @@ class EntityAttention(nn.Module):
         logits = jnp.einsum("...qhd,...ehd->...hqe", query, key) * query.shape[-1] ** -0.5
         visible = visible[..., None, :, :]
         # Finite logits, then the mask again: a row that sees nothing gets zero weights and finite gradients.
-        weights = jax.nn.softmax(jnp.where(visible, logits, -1e9)) * visible
+        weights = jax.nn.softmax(jnp.where(visible, logits, -1e30)) * visible
         mixed = jnp.einsum("...hqe,...ehd->...qhd", weights, value)
         return Dense(self.width)(mixed.reshape(*mixed.shape[:-2], self.width))

@@ -122,3 +122,9 @@ def test_only_what_acts_otherwise_is_refused():
     ]:
         with pytest.raises(ConfigError, match=f"it cannot be exported: .*{reason}"):
             require_exportable(make_method(name, ENV, **settings), "it")
+
+
+def test_a_cold_softmax_picks_the_best_legal_action():
+    known = random_rows()
+    found = exported("vdn_boltzmann", {"temperature_end": 1e-40})[2](known)
+    assert (found["action"] == np.where(known["action_mask"], found["scores"], -np.inf).argmax(axis=1)).all()

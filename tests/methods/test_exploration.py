@@ -32,3 +32,13 @@ def test_annealing_is_in_steps_or_a_share_of_the_run(anneal):
 
 def test_the_floor_holds_to_the_largest_budget():
     assert EpsilonGreedy(anneal=997.0).annealed(1, 0.05, Clock(np.int32(10**9), 10**9)) == pytest.approx(0.05)
+
+
+@pytest.mark.parametrize("curve", ["linear", "geometric"])
+@pytest.mark.parametrize("coldest", [1e-9, 1e-20, 1e-45])
+@pytest.mark.parametrize("size", [1.0, 1e12, 1e30])
+def test_a_cold_softmax_is_greedy_among_the_legal_actions_whatever_the_size_of_q(curve, coldest, size):
+    rule = Boltzmann(temperature_start=np.float32(0.3), temperature_end=coldest, anneal_curve=curve)
+    for clock in (None, Clock(np.int32(1_999), 2_000)):
+        chances = rule.probabilities(np.float32([5, -3, -2]) * size, np.arange(3) > 0, clock)
+        assert chances.tolist() == [0, 0, 1]

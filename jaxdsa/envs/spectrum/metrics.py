@@ -31,6 +31,13 @@ def jain(amounts: Array, count: Any = None) -> Array:
     return jnp.sum(amounts) ** 2 / (count * jnp.where(squares > 0, squares, 1.0))
 
 
+def long_run_jain(amounts: Array, count: Any) -> tuple[Array, Array]:
+    """An episode with no success has no index, and is left out. If all are such, the mean is 1/N."""
+    served = amounts.max() > 0
+    index = jain(amounts / jnp.where(served, amounts.max(), 1), count)  # tiny rates would square to 0
+    return jnp.where(served, index, 1 / jnp.maximum(count, 1)), jnp.where(served, 1, _FEATHER)
+
+
 def ratio(amount: Any, count: Any, otherwise: int | None = 0) -> tuple[Array, Array]:
     """A metric whose mean is Σ amount / Σ count. If nothing is ever counted it is 0, or else unmeasured."""
     amount, count = jnp.float32(amount), jnp.float32(count)
@@ -56,6 +63,6 @@ def slot_metrics(slot: Outcome, busy: Array, used: Array, all_present: bool) -> 
         "pu_hit": ratio(jnp.sum(busy & used), jnp.sum(busy)),
         "utilization": (jnp.sum(slot.ack, dtype=jnp.float32) / jnp.maximum(jnp.sum(~busy), 1), None),
         "jain": (jain(slot.rate, users), None),
-        "jain_long_run": (jain(slot.totals) if all_present else jain(means, came.sum()), None),
+        "jain_long_run": long_run_jain(means, came.sum()),
         "worst_user": (jnp.min(jnp.where(came, means, means.max())), None),
     }

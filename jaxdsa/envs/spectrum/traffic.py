@@ -49,6 +49,11 @@ class Queues(Traffic):
     )
     arrivals: str = setting("bernoulli", "Their distribution.", choices=("bernoulli", "poisson"))
     queue_size: int = setting(20, "Packets that a user holds; further ones are dropped.", low=1, high=10_000)
+    delay_over: str = setting(
+        "arrived",
+        "The packets in `delay`. With arrived, one that is never delivered counts until the episode ends.",
+        choices=("arrived", "delivered"),
+    )
     p_join: float | None = setting(None, "Chance that an absent user joins.", above=0, high=1, static=False)
     p_leave: float | None = setting(None, "Chance that a present user leaves.", low=0, high=1, static=False)
 
@@ -56,8 +61,10 @@ class Queues(Traffic):
         if (self.p_join is None) != (self.p_leave is None):
             raise ConfigError("Users who come and go need both p_join and p_leave.")
         if self.arrival_rate is None:
-            if (self.arrivals, self.queue_size) != (Queues.arrivals, Queues.queue_size):
-                raise ConfigError("arrivals and queue_size take effect only with an arrival_rate.")
+            if any(getattr(self, n) != getattr(Queues, n) for n in ("arrivals", "queue_size", "delay_over")):
+                raise ConfigError(
+                    "arrivals, queue_size and delay_over take effect only with an arrival_rate."
+                )
             return
         require_length("arrival_rate", self.arrival_rate, env.n_agents, "users")
         if self.arrivals == "bernoulli" and np.max(self.arrival_rate) > 1:
@@ -81,13 +88,15 @@ class Queues(Traffic):
             return state
         here = True if state.present is None else state.present
         arrived = self._arrivals(chance.other(0).uniforms(env.n_agents)) * here
-        delays = state.waited[:, 0] * ack
+        # Otherwise every packet that has arrived and is not delivered, kept or dropped, waits one more slot.
+        by_delivery = self.delay_over == "delivered"
+        delay = (state.waited[:, 0] * ack).sum() if by_delivery else state.counts[0] - state.counts[2]
         waited = jnp.where(ack[:, None], jnp.pad(state.waited[:, 1:], ((0, 0), (0, 1))), state.waited)
         wanted = jnp.sum(waited > 0, axis=1, dtype=jnp.int32) + arrived
         kept = jnp.minimum(wanted, self.queue_size) * here  # a user who leaves drops its queue
         waited = jnp.where(jnp.arange(self.queue_size) < kept[:, None], waited + 1, 0)
-        news = jnp.stack([arrived, wanted - kept, ack, delays]).sum(axis=1, dtype=jnp.float32)
-        return State(state.present, waited, state.counts + news)
+        news = jnp.stack([arrived, wanted - kept, ack]).sum(axis=1, dtype=jnp.float32)
+        return State(state.present, waited, state.counts + jnp.append(news, jnp.float32(delay)))
 
     def _arrivals(self, uniform: Array) -> Array:
         rate = array(self.arrival_rate)
@@ -110,8 +119,10 @@ class Queues(Traffic):
             return {}
         users = env.n_agents if before.present is None else before.present.sum()
         arrived, dropped, delivered, delays = after.counts
+        # A packet that arrived in this slot has had no chance yet.
+        timed = delivered if self.delay_over == "delivered" else before.counts[0]
         return {
-            "delay": ratio(delays, delivered, otherwise=None),
+            "delay": ratio(delays, timed, otherwise=None),
             "delivered": ratio(delivered, arrived, otherwise=None),
             "dropped": ratio(dropped, arrived, otherwise=None),
             "queue": ratio(jnp.sum(before.waited > 0), users),

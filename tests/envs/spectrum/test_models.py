@@ -165,8 +165,27 @@ def test_an_overloaded_queue_drops_the_excess_of_poisson_arrivals():
     assert mean(ts, "dropped") == approx(1 - 1 / 2.5, abs=0.01) and mean(ts, "collision") == 0
 
 
+@pytest.mark.parametrize("queue_size", [1, 20])
+def test_a_starved_users_packets_are_late_until_the_episode_ends_whether_kept_or_dropped(queue_size):
+    env = dsa(10, n_agents=2, idle_action=True, arrival_rate=1, queue_size=queue_size, **NO_PUS)
+    # Each has nine packets that could be sent. One user's take a slot each, and the other's 9, 8, ..., 1.
+    assert mean(play(env, [0, 1])[1], "delay") == approx((9 + 45) / 18)
+    assert mean(play(env.replace(delay_over="delivered"), [0, 1])[1], "delay") == 1
+
+
+def test_long_run_fairness_leaves_out_episodes_without_a_success():
+    def fairness(**settings):
+        env = dsa(3, n_agents=4, n_channels=2, **settings)
+        return jaxdsa.train(jax.random.key(0), env, make_method("tdma", env), 120, 64).evaluation
+
+    # PUs are there for a whole episode or not at all. With one slot free in a turn, each success is alone.
+    assert 1 / 4 <= fairness(p_on=9e-6, p_off=1e-6)["jain_long_run"] <= 3 / 4
+    assert fairness(p_on=1, p_off=0)["jain_long_run"] == approx(1 / 4)
+    assert fairness(mean_gain=1e-15, noise=1e10, **NO_PUS)["jain_long_run"] > 1 / 4
+
+
 def test_starved_users_show_in_the_delivered_share_before_any_queue_overflows():
-    env = dsa(100, n_agents=2, idle_action=True, arrival_rate=0.05, **NO_PUS)
+    env = dsa(100, n_agents=2, idle_action=True, arrival_rate=0.05, delay_over="delivered", **NO_PUS)
     _, ts = play(env, [0, 1], episodes=500)
     assert (mean(ts, "delay"), mean(ts, "dropped")) == (1, 0) and mean(ts, "delivered") == approx(
         0.5, abs=0.03

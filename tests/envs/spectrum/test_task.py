@@ -49,9 +49,9 @@ def plain_episode(env, occupancy, fading, actions):
             "pu_hit": sum(busy[channel] for channel in set(joint) if channel < k) / max(sum(busy), 1e-9),
             "worst_user": min(totals) / (t + 1),
             "jain": jain(rate),
-            "jain_long_run": jain(totals),
+            "jain_long_run": jain(totals) or 1 / n,
         }
-        weights = {"pu_hit": sum(busy)}
+        weights = {"pu_hit": sum(busy), "jain_long_run": any(totals)}
         busy = [
             u < (1 - env.p_off if was else env.p_on) for u, was in zip(occupancy[t + 1], busy, strict=True)
         ]
