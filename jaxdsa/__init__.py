@@ -6,7 +6,7 @@ Exports load on first use, so importing the package starts no device and changes
 import importlib
 from typing import Any
 
-__version__ = "0.1.0"
+__version__ = "0.2.0"
 
 _EXPORTS = {
     "ConfigError": "errors",

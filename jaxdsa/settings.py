@@ -44,6 +44,7 @@ class DataFile(str):
     """The type of a setting that names a file. It is that name, and equal only if the contents are too."""
 
     digest: str
+    path: Path
 
     def read(self, path: Path) -> str:
         """Keep what is needed of the file, and return a hash of it."""
@@ -52,12 +53,16 @@ class DataFile(str):
     def identity(self) -> tuple:
         return (self.digest,)
 
+    @staticmethod
+    def locate(name: str | Path, folders: Sequence[Path]) -> Path:
+        """In the first of `folders` that has it, or else in the current one."""
+        path = Path(name).expanduser()
+        return next((folder / path for folder in folders if os.path.exists(folder / path)), path)
+
     @classmethod
-    def open(cls, name: str | Path, folders: Sequence[Path] = ()) -> Self:
-        """From the first of `folders` that has it, or else from the current one."""
-        path, opened = Path(name).expanduser(), cls(name)
-        found = next((folder / path for folder in folders if os.path.exists(folder / path)), path)
-        opened.digest = opened.read(found)
+    def open(cls, name: str | Path, path: Path | None = None) -> Self:
+        opened, path = cls(name), path or cls.locate(name, ())
+        opened.path, opened.digest = path.absolute(), opened.read(path)
         return opened
 
     # Compiled programs are cached by their static settings, and must not outlive the file's content.

@@ -84,7 +84,7 @@ def test_the_papers_task_still_gives_the_results_of_format_1(tmp_path):
 
 @pytest.mark.parametrize("command", ["report", "resume"])
 def test_a_newer_format_is_refused(frozen, command):
-    (frozen / "meta.json").write_text(json.dumps({"format_version": 2}))
+    (frozen / "meta.json").write_text(json.dumps({"format_version": 3}))
     result = invoke(command, frozen)
     assert result.exit_code == 2 and "Upgrade jaxdsa" in result.stderr
 

@@ -37,8 +37,12 @@ def each(names):
 def assert_scores_match(now, then, columns="^(train|eval|winner)_"):
     """Other processors and versions of JAX round differently, but act alike in runs this short."""
     assert list(now["status"]) == list(then["status"]) == ["ok"] * len(then)
-    then = then.filter(regex=columns).reset_index(drop=True)
-    pd.testing.assert_frame_equal(now[then.columns].reset_index(drop=True), then, rtol=1e-4)
+    then = then.filter(regex=columns)
+    fairness = list(then.filter(like="jain_long_run"))
+    pd.testing.assert_frame_equal(now[then.columns.drop(fairness)], then.drop(columns=fairness), rtol=1e-4)
+    # The release counted an episode without a success as 0. These means are over 4 or 8 episodes.
+    with_a_success = (8 * then[fairness] / now[fairness]).to_numpy()
+    np.testing.assert_allclose(with_a_success, with_a_success.round().clip(0, 8), atol=1e-3)
 
 
 @each(FINISHED + STOPPED)
@@ -79,6 +83,9 @@ def test_it_resumes_and_trains_a_further_seed_as_the_release_did(folder, monkeyp
     after = jaxdsa.run(folder / "config.yaml", "seeds=3,5,8", out=folder, quiet=True).runs
     then = pd.read_csv(RELEASE / f"{folder.name}.csv")
     assert list(after["run"]) == list(then["run"])
+    if folder.name == "queues":  # it trains as it did, and is then made to keep its cost limit
+        assert after["eval_pu_collision"][2] <= 0.1
+        then = then.filter(regex="^(status|train_)")
     assert_scores_match(after, then)
 
 

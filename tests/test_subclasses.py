@@ -65,7 +65,7 @@ def test_a_method_can_use_any_sampler_and_keep_a_key():
     engine = Engine(job, Layout(1, 1))
     result = engine.finish(engine.advance(engine.start([job], [0]), job.n_updates))
     assert result.policy.memory.dtype == np.uint32
-    scores, _ = evaluate_policies([job], [0], result.policy)
+    scores = evaluate_policies([job], [0], result.policy).scores
     assert scores["throughput"] == pytest.approx(result.evaluation["throughput"]) and scores["throughput"] > 0
 
 

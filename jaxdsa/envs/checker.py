@@ -9,6 +9,29 @@ from jax import Array
 
 from jaxdsa.envs.protocol import Env, Scene, TimeStep
 
+# Rules that only some ways of playing may break, so that training and evaluation watch them too.
+_WATCHED = (
+    "every agent, dead or alive, needs a legal action",
+    "an episode must end within episode_length steps",
+    "with terminates=False every episode must run to its limit",
+)
+
+
+def broken_rule(env: Env, action_mask: Array, age: Array, ts: TimeStep) -> Array:
+    """The number of a rule that this step broke, or 0. It was played under this mask, and is the `age`th."""
+    done, due = ts.terminated | ts.truncated, age >= env.episode_length
+    early = (not env.terminates) & (ts.terminated | (done & ~due))
+    broken = jnp.stack([~action_mask.any(axis=-1).all(), due & ~done, early])
+    return jnp.max(broken * jnp.arange(1, len(_WATCHED) + 1, dtype=jnp.int32))
+
+
+def describe_broken_rule(number: int) -> str:
+    return _complaint(_WATCHED[number - 1])
+
+
+def _complaint(rule: str) -> str:
+    return f"The task breaks the protocol: {rule}."
+
 
 def check_env(env: Env, episodes: int = 4, seed: int = 0) -> None:
     """Raise AssertionError, naming the rule, if `env` breaks the task protocol."""
@@ -21,7 +44,7 @@ def check_env(env: Env, episodes: int = 4, seed: int = 0) -> None:
 
 def _require(holds: Any, rule: str) -> None:
     if not holds:
-        raise AssertionError(f"The task breaks the protocol: {rule}.")
+        raise AssertionError(_complaint(rule))
 
 
 def _check_types(env: Env) -> None:
@@ -85,9 +108,9 @@ def _check_episode(env: Env, ts: TimeStep, drawn_ahead: TimeStep, recalled: Scen
     ts, drawn_ahead, recalled = jax.tree.map(lambda leaf: leaf[: length + 1], (ts, drawn_ahead, recalled))
     for path, leaf in jax.tree.leaves_with_path(ts):
         _require(np.isfinite(leaf).all(), f"ts{jax.tree_util.keystr(path)} must be finite")
-    _require(ts.action_mask.any(axis=-1).all(), "every agent, dead or alive, needs a legal action")
+    _require(ts.action_mask.any(axis=-1).all(), _WATCHED[0])
     full_length = length == env.episode_length and not ts.terminated.any()
-    _require(env.terminates or full_length, "with terminates=False every episode must run to its limit")
+    _require(env.terminates or full_length, _WATCHED[2])
 
     def close(a: Any, b: Any) -> bool:
         return jax.tree.all(jax.tree.map(lambda x, y: np.allclose(x, y, atol=1e-5), a, b))

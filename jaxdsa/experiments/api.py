@@ -1,7 +1,8 @@
 """`run` and `resume`, as the command line and Python call them."""
 
+import contextlib
 import os
-from collections.abc import Collection, Sequence
+from collections.abc import Collection, Iterator, Sequence
 from pathlib import Path
 
 from rich.console import Console
@@ -19,6 +20,7 @@ from jaxdsa.experiments.variants import blaming
 from jaxdsa.store import Results
 from jaxdsa.store.meta import read_meta
 from jaxdsa.training import devices
+from jaxdsa.training.numerics import standard_numerics
 
 PathLike = str | os.PathLike[str]
 
@@ -29,16 +31,17 @@ def run(*arguments: PathLike, out: PathLike | None = None, quiet: bool = False) 
     Bad input raises ConfigError before anything compiles. Runs that fail get the status "failed".
     If CONFIG is a folder of configs, each runs in its own folder under `out`, and the results are merged.
     """
-    if suite := _suite(arguments, out):
-        return suite.run(_console(quiet))
-    return Execution(*_plan(arguments, out), _console(quiet)).run()
+    with _planned(arguments, out) as work:
+        return (
+            work.run(_console(quiet)) if isinstance(work, Suite) else Execution(*work, _console(quiet)).run()
+        )
 
 
 def dry_run(*arguments: PathLike, out: PathLike | None = None) -> None:
     """Print what `run` would do. Nothing is compiled or written."""
-    suite = _suite(arguments, out)
-    for plan, directory in suite.members if suite else [_plan(arguments, out)]:
-        preview(plan, directory, plain_console())
+    with _planned(arguments, out) as work:
+        for plan, directory in work.members if isinstance(work, Suite) else [work]:
+            preview(plan, directory, plain_console())
 
 
 def resume(directory: PathLike, allow_import: Collection[str] = (), quiet: bool = False) -> Results:
@@ -50,9 +53,9 @@ def resume(directory: PathLike, allow_import: Collection[str] = (), quiet: bool 
             f"{directory} comes from `jaxdsa evaluate`, which trains nothing. Repeat that command."
         )
     set_up()
-    modules = modules_of(directory, meta, allow_import)
-    plan = make_plan(read_config([directory / "config.yaml"]), modules)
-    return Execution(plan, directory, _console(quiet)).run()
+    with standard_numerics(), modules_of(directory, meta, allow_import) as modules:
+        plan = make_plan(read_config([directory / "config.yaml"]), modules)
+        return Execution(plan, directory, _console(quiet)).run()
 
 
 def set_up() -> None:
@@ -61,25 +64,29 @@ def set_up() -> None:
         plain_console(stderr=True).print(advice, soft_wrap=True)
 
 
-def _plan(arguments: Sequence[PathLike], out: PathLike | None) -> tuple[Plan, Path]:
-    config = read_config(arguments)
-    set_up()
-    folders = [config.path.absolute().parent] if config.path else []
-    plan = make_plan(config, UserModules([*folders, Path.cwd()]))
-    return plan, plan.default_directory if out is None else Path(out).expanduser()
-
-
-def _suite(arguments: Sequence[PathLike], out: PathLike | None) -> Suite | None:
+@contextlib.contextmanager
+def _planned(arguments: Sequence[PathLike], out: PathLike | None) -> Iterator[Suite | tuple[Plan, Path]]:
+    """A folder of configs, or one plan with its directory. The user's modules stay imported meanwhile."""
     paths = find_suite(os.fspath(arguments[0])) if arguments else []
-    if not paths:
-        return None
-    plans = {}
+    configs = {}
     for path in paths:
         with blaming(path.name):
-            plans[path.stem], _ = _plan([path, *arguments[1:]], None)
-    name = paths[0].absolute().parent.name
-    default = default_directory(name, digest([plan.digest for plan in plans.values()]))
-    return Suite(plans, default if out is None else Path(out).expanduser())
+            configs[path] = read_config([path, *arguments[1:]])
+    first = configs[paths[0]] if paths else read_config(arguments)
+    set_up()
+    folders = [first.path.absolute().parent] if first.path else []
+    chosen = None if out is None else Path(out).expanduser()
+    with standard_numerics(), UserModules([*folders, Path.cwd()], stored=first.stored) as modules:
+        if not paths:
+            plan = make_plan(first, modules)
+            yield plan, chosen or plan.default_directory
+            return
+        plans = {}
+        for path, config in configs.items():
+            with blaming(path.name):
+                plans[path.stem] = make_plan(config, modules)
+        default = default_directory(folders[0].name, digest([plan.digest for plan in plans.values()]))
+        yield Suite(plans, chosen or default)
 
 
 def _console(quiet: bool) -> Console:

@@ -3,7 +3,6 @@
 from pathlib import Path
 from typing import Any
 
-import jax
 import numpy as np
 import pandas as pd
 
@@ -12,6 +11,7 @@ from jaxdsa.experiments.plan import digest
 from jaxdsa.experiments.schedule import Run
 from jaxdsa.store import checkpoints
 from jaxdsa.store.outcomes import Outcomes, batch_folder
+from jaxdsa.training.engine import by_path
 from jaxdsa.training.loop import Result
 
 Arrays = dict[str, np.ndarray]
@@ -55,12 +55,6 @@ def episodes(runs: list[Run], episode: dict[str, Any], seed: int) -> dict[str, A
         for row, run in enumerate(runs)
         if run.seed == seed
     }
-
-
-def by_path(tree: Any) -> dict[str, Any]:
-    """The leaves under names such as params.Dense_0.kernel, in the order in which JAX flattens them."""
-    leaves = jax.tree.leaves_with_path(tree)
-    return {jax.tree_util.keystr(path, simple=True, separator="."): leaf for path, leaf in leaves}
 
 
 def _batch(runs: list[Run]) -> str:

@@ -5,6 +5,7 @@ import math
 import os
 import re
 import unicodedata
+import warnings
 from collections import Counter
 from collections.abc import Sequence
 from pathlib import Path
@@ -13,8 +14,11 @@ from typing import Any
 from jaxdsa.errors import ConfigError, unknown
 from jaxdsa.experiments.bundled import bundled_configs, find_config
 from jaxdsa.experiments.parsing import as_list, parse_file, parse_overrides
+from jaxdsa.experiments.user_modules import Stored
 from jaxdsa.methods import PRESETS
 from jaxdsa.settings import Declaration, parse
+from jaxdsa.store.meta import read_meta
+from jaxdsa.store.migration import migrate_config
 from jaxdsa.training.evaluation import EVAL_EPISODES
 from jaxdsa.training.loop import MAX_STEPS
 
@@ -83,6 +87,7 @@ class Config:
     checkpoint_seconds: float | None
     has_arguments: bool
     published: list[Any]
+    stored: Stored | None  # the run directory whose config.yaml this is
 
     def keys_for(self, entry: Entry) -> Keys:
         """The keys that reach `entry`. Later layers win."""
@@ -98,7 +103,10 @@ def read_config(arguments: Sequence[str | os.PathLike[str]]) -> Config:
     overrides = parse_overrides(words)
     if path is None and "method" not in overrides:
         path = bundled_configs()["quickstart"]
-    written = {key: as_list(value) for key, value in parse_file(path).items()} if path else {}
+    content, stored = parse_file(path) if path else {}, _folder_of(path)
+    if stored and stored.meta.format_version == 1:
+        content = migrate_config(content)
+    written = {key: as_list(value) for key, value in content.items()}
     if "evaluation_of" in written:
         raise ConfigError(f"{path} records a `jaxdsa evaluate`, which trains nothing. Repeat that command.")
     if "method" not in written | overrides:
@@ -113,10 +121,20 @@ def read_config(arguments: Sequence[str | os.PathLike[str]]) -> Config:
     if "published" in overrides:
         raise ConfigError("published belongs in a config file, and not on the command line.")
     keys, published = (_keys(written), _keys(overrides)), written.get("published", [])
-    config = Config(path, envs, methods, *keys, seeds, interval, bool(overrides), published)
+    config = Config(path, envs, methods, *keys, seeds, interval, bool(overrides), published, stored)
     _check_size(config)
     _check_variants(config)
     return config
+
+
+def _folder_of(path: Path | None) -> Stored | None:
+    if path is None or path.name != "config.yaml" or not path.with_name("meta.json").is_file():
+        return None
+    try:
+        return Stored(path.parent, read_meta(path.parent))
+    except ConfigError as error:  # the config can still repeat an experiment whose folder is damaged
+        warnings.warn(f"{error} Only {path} is used.", stacklevel=2)
+        return None
 
 
 def _keys(layer: dict[str, list[Any]]) -> Keys:

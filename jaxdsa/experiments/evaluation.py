@@ -11,6 +11,7 @@ import jax.numpy as jnp
 import numpy as np
 import pandas as pd
 
+from jaxdsa.envs.checker import describe_broken_rule
 from jaxdsa.errors import ConfigError, unknown
 from jaxdsa.experiments import batches, folder, reading, saved
 from jaxdsa.experiments.api import set_up
@@ -25,10 +26,11 @@ from jaxdsa.experiments.variants import blaming, build_env, under, with_open_fil
 from jaxdsa.settings import declarations, parse, read
 from jaxdsa.store import Results
 from jaxdsa.store.meta import Meta, SettingRecord, run_id
-from jaxdsa.store.outcomes import Outcomes
+from jaxdsa.store.outcomes import Outcomes, read_outcomes
 from jaxdsa.store.results import merge_batches
-from jaxdsa.training.engine import evaluate_policies
+from jaxdsa.training.engine import by_path, evaluate_policies
 from jaxdsa.training.job import Job, policy_template
+from jaxdsa.training.numerics import standard_numerics
 
 _RUNS_AT_ONCE = 64
 
@@ -43,19 +45,21 @@ def evaluate(
     source, trained = saved.read_trained(directory)
     changes = parse_overrides(arguments)
     set_up()
-    modules = modules_of(directory, source, allow_import)
-    settings, origins = _settings(source, changes, modules)
-    meta = folder.new_meta(
-        evaluates=str(directory),
-        config={"evaluation_of": str(directory), **changes, "trained_with": source.config},
-        swept=_swept(source, changes),
-        seeds=source.seeds,
-        settings={setting.id: setting.record for setting in settings},
-    )
-    folder.continued_meta(out, meta)
-    parts = [
-        part for group in by_shape(settings) for part in _score(group, origins, source, trained, directory)
-    ]
+    with standard_numerics(), modules_of(directory, source, allow_import) as modules:
+        failed = read_outcomes(directory).only_failed  # they have no policy, and their code may not build
+        sound = {key: record for key, record in source.settings.items() if key not in failed}
+        settings, origins = _settings(source.model_copy(update={"settings": sound}), changes, modules)
+        meta = folder.new_meta(
+            evaluates=str(directory),
+            config={"evaluation_of": str(directory), **changes, "trained_with": source.config},
+            swept=_swept(source, changes),
+            seeds=source.seeds,
+            settings={setting.id: setting.record for setting in settings},
+        )
+        folder.continued_meta(out, meta)
+        parts = [
+            p for group in by_shape(settings) for p in _score(group, origins, source, trained, directory)
+        ]
     with folder.locked(out):
         folder.continued_meta(out, meta)
         folder.write_plan(out, meta)
@@ -80,12 +84,14 @@ def _settings(
         raise ConfigError(f"That is over the limit of {MAX_SETTINGS:,} settings and {MAX_RUNS:,} runs.")
 
     settings, origins = {}, {}
+    # A file named now is the user's own, even if training had one of that name.
+    given = UserModules([Path.cwd(), *modules.folders])
     combinations = [
         dict(zip(changes, values, strict=True)) for values in itertools.product(*changes.values())
     ]
     for (origin, record), chosen in itertools.product(source.settings.items(), combinations):
         with blaming(record.cells.method_label):
-            setting = _changed(origin, record, chosen, _swept(source, changes), modules)
+            setting = _changed(origin, record, chosen, _swept(source, changes), modules, given)
         settings[setting.id], origins[setting.id] = setting, origin
     known = {name.lower() for setting in settings.values() for name in setting.record.env}
     for name in under("env", changes).keys() - known:
@@ -104,15 +110,19 @@ def _swept(source: Meta, changes: dict[str, Any]) -> list[str]:
 
 
 def _changed(
-    origin: str, record: SettingRecord, chosen: dict[str, Any], swept: list[str], modules: UserModules
+    origin: str,
+    record: SettingRecord,
+    chosen: dict[str, Any],
+    swept: list[str],
+    modules: UserModules,
+    given: UserModules,
 ) -> Setting:
     cells = record.cells.model_dump()
     old_env = build_env(cells["env"], record.env, modules)
-    changes = with_open_files(declarations(old_env.instance), under("env", chosen), modules)
+    changes = with_open_files(declarations(old_env.instance), under("env", chosen), given)
     env = build_env(cells["env"], record.env | old_env.instance.retested(changes), modules)
     method = saved.saved_method(record, old_env.instance, modules)
     method.instance.check_task(env.instance)
-    saved.require_same_code(record, old_env.sources | method.sources)
     files = named_files(env, method)
     saved.require_same_files(record, {key: code for key, code in files.items() if key not in chosen})
     episodes = parse(
@@ -120,7 +130,10 @@ def _changed(
     )
     job = Job(env.instance, method.instance, cells["steps"], episodes)
     trained = Job(old_env.instance, method.instance, cells["steps"], episodes)
+    saved.require_same_code(record, trained, modules)
     _check_shapes(trained, job, chosen)
+    modules.trace([job])
+    sources = modules.hashes([*env.modules, *method.modules])
     _check_effect(job, chosen)
 
     resolved = {f"env.{name.lower()}": value for name, value in env.values.items()} | {
@@ -128,15 +141,17 @@ def _changed(
     }
     cells |= {name: cells[name.removeprefix("trained.")] for name in swept if name.startswith("trained.")}
     cells |= {name: cell(resolved.get(name)) for name in chosen}
-    update = {"cells": cells, "env": env.values, "sources": env.sources | method.sources, "layout": None}
+    update = {"cells": cells, "env": env.values, "sources": sources, "layout": None}
     changed = SettingRecord.model_validate(
         record.model_dump(exclude={"published"}) | update | {"files": files} | facts_for_reports(job, trained)
     )
-    return Setting(setting_id(origin, env.values, env.sources | files, episodes), job, changed)
+    return Setting(
+        setting_id(origin, env.values, modules.hashes(env.modules) | files, episodes), job, changed
+    )
 
 
 def _check_shapes(trained: Job, changed: Job, chosen: dict[str, Any]) -> None:
-    have, need = (batches.by_path(policy_template(job)) for job in (trained, changed))
+    have, need = (by_path(policy_template(job)) for job in (trained, changed))
     for name in have | need:
         shapes = [getattr(arrays.get(name), "shape", None) for arrays in (have, need)]
         if shapes[0] != shapes[1]:
@@ -174,7 +189,9 @@ def _score(
             part, policies = members[span], jax.tree.map(operator.itemgetter(span), stacked)
             runs = list(part["new"])
             jobs = [saved.as_trained(row["new"].setting.job, row) for row in part.to_dict("records")]
-            scores, episode = evaluate_policies(jobs, [run.seed for run in runs], policies)
+            scores, episode, broken = evaluate_policies(jobs, [run.seed for run in runs], policies)
+            if broken.any():
+                raise ConfigError(f"{label}: {describe_broken_rule(int(broken.max()))}")
             status = np.where(np.isfinite(scores["return"]), part["status"], "diverged")
             table = batches.score_table(runs, status, eval=scores)
             yield Outcomes(table, episodes=batches.episodes(runs, episode, source.seeds[0]))

@@ -16,12 +16,12 @@ from jaxdsa.experiments.interrupts import Interrupted, deferred_signals
 from jaxdsa.experiments.overview import describe_plan, describe_totals
 from jaxdsa.experiments.plan import Plan
 from jaxdsa.experiments.progress import Bar
-from jaxdsa.experiments.schedule import Layouts, choose_layouts, schedule, share
+from jaxdsa.experiments.schedule import Layouts, by_shape, choose_layouts, schedule, share, unfinished
 from jaxdsa.experiments.worker import SaveError, Worker
-from jaxdsa.store import Results, checkpoints
+from jaxdsa.store import Results, migration, states
 from jaxdsa.store.copying import copy_runs
 from jaxdsa.store.meta import TOTALS, Meta, run_id
-from jaxdsa.store.outcomes import read_outcomes
+from jaxdsa.store.outcomes import FINISHED, read_outcomes
 from jaxdsa.store.results import merge_batches
 
 
@@ -32,12 +32,14 @@ class Survey:
     meta: Meta
     finished: set[str]
     layouts: Layouts
+    saved: dict[str, list[str]]  # the runs of each block in training
 
 
 def survey(plan: Plan, directory: Path, known_layouts: Layouts | None = None) -> Survey:
     """Changes nothing. Raises ConfigError if the directory holds other results or a run cannot fit."""
     meta = folder.new_meta(
         module_folder=plan.module_folder and str(plan.module_folder),
+        code=plan.code,
         config=plan.config,
         swept=plan.swept,
         seeds=plan.seeds,
@@ -45,12 +47,15 @@ def survey(plan: Plan, directory: Path, known_layouts: Layouts | None = None) ->
     )
     meta.devices = [device.device_kind for device in jax.local_devices()] * hosts.count()
     finished: set[str] = set()
+    saved: dict[str, list[str]] = {}
     kept = dict(known_layouts or {})
     if old := folder.continued_meta(directory, meta):
         outcomes = read_outcomes(directory)
         finished, tried = set(outcomes.finished["run"]), set(outcomes.scores["run"])
         meta = meta.model_copy(update={name: getattr(old, name) for name in TOTALS})
-        for key, record in old.settings.items():
+        saved = _blocks_of_format_1(plan, directory, old, finished) | states.saved_blocks(directory)
+        for key in old.settings.keys() & meta.settings.keys():
+            record = old.settings[key]
             meta.settings[key].layout = record.layout
             # A width chosen for four seeds must not bind the thousand added once those are done.
             if record.layout and any(run_id(key, seed) not in tried for seed in old.seeds):
@@ -58,13 +63,22 @@ def survey(plan: Plan, directory: Path, known_layouts: Layouts | None = None) ->
     layouts = choose_layouts(plan, finished, kept, hosts.count())
     for key, layout in layouts.items():
         meta.settings[key].layout = layout
-    return Survey(meta, finished, layouts)
+    return Survey(meta, finished, layouts, saved)
+
+
+def _blocks_of_format_1(plan: Plan, directory: Path, old: Meta, finished: set[str]) -> dict[str, list[str]]:
+    planned, blocks = {setting.id: setting for setting in plan.settings}, dict[str, list[str]]()
+    for settings in by_shape([planned[key] for key in old.settings if key in planned]):
+        if old.format_version == 1 and (layout := old.settings[settings[0].id].layout):
+            runs = [run.id for run in unfinished(settings, old.seeds, finished)]
+            blocks |= migration.blocks_of(runs, layout, old.versions)
+    return {block: runs for block, runs in blocks.items() if states.has_state(directory, block)}
 
 
 def preview(plan: Plan, directory: Path, console: Console) -> None:
     folder.keep_ids(plan, directory)
     found = survey(plan, directory)
-    groups = schedule(plan, found.finished, found.layouts)
+    groups = schedule(plan, found.finished, found.layouts, found.saved)
     console.print(describe_plan(plan, groups, directory, with_memory=True), soft_wrap=True)
 
 
@@ -80,8 +94,8 @@ class Execution:
             raise ConfigError("The hosts differ. Give each the same command, modules and number of devices.")
         folder.keep_ids(self.plan, self.directory)
         with contextlib.ExitStack() as held, deferred_signals() as self.stop:
-            finished, layouts = hosts.on_first(lambda: self._open(held))
-            groups = schedule(self.plan, set(finished), layouts)
+            finished, layouts, saved = hosts.on_first(lambda: self._open(held))
+            groups = schedule(self.plan, set(finished), layouts, saved)
             self.console.print(
                 describe_plan(self.plan, groups, self.directory, with_memory=False), soft_wrap=True
             )
@@ -114,20 +128,21 @@ class Execution:
     def _stopped(self) -> str:
         return f"Stopped, and saved. Continue with:\n  {self.resume_command}"
 
-    def _open(self, held: contextlib.ExitStack) -> tuple[list[str], Layouts]:
+    def _open(self, held: contextlib.ExitStack) -> tuple[list[str], Layouts, dict[str, list[str]]]:
         # A refusal must leave no trace, so the survey comes before the lock, and again once that is held.
         first = survey(self.plan, self.directory)
         held.enter_context(folder.locked(self.directory))
         found = survey(self.plan, self.directory, first.layouts)
         self.meta = found.meta
-        folder.write_plan(self.directory, self.meta)
+        for block in found.saved.keys() - states.saved_blocks(self.directory).keys():
+            states.name_runs(self.directory, block, found.saved[block])
+        folder.write_plan(self.directory, self.meta, self.plan)
         planned = {run_id(key, seed) for key in self.meta.settings for seed in self.meta.seeds}
         for sibling in self.siblings:
             found.finished |= copy_runs(sibling, self.directory, planned - found.finished)
-        groups = schedule(self.plan, found.finished, found.layouts)
-        checkpoints.drop_leftovers(self.directory, [block.id for group in groups for block in group.blocks])
+        states.drop_leftovers(self.directory, planned - found.finished)
         merge_batches(self.directory, self.meta)
-        return list(found.finished), found.layouts
+        return list(found.finished), found.layouts, found.saved
 
     def _work_together(self, groups: list) -> int:
         """Returns the signal that stopped any of the hosts, or 0."""
@@ -162,6 +177,9 @@ class Execution:
 
         totals = {name: sum(each.get(name, 0) for each in totals_by_host) for name in (*TOTALS, "steps")}
         self._publish(totals)
+        if not interrupted:  # a lost host may still be at work
+            runs = self.results.runs
+            states.drop_leftovers(self.directory, set(runs["run"][~runs["status"].isin(FINISHED)]))
         reading.write_summary(self.results)
         if totals["steps"]:
             self.console.print(describe_totals(totals), soft_wrap=True)

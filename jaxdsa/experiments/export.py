@@ -25,6 +25,7 @@ from jaxdsa.methods.learner import Learner
 from jaxdsa.settings import values
 from jaxdsa.store import write_atomic
 from jaxdsa.training.job import Job, policy_template
+from jaxdsa.training.numerics import standard_numerics
 
 if TYPE_CHECKING:  # onnx is an extra, and is imported only once it is known to be there
     from jaxdsa.experiments.onnx_policy import OnnxPolicy
@@ -52,17 +53,16 @@ def export(
     path = _destination(directory, out, choice)
 
     set_up()
-    modules = modules_of(directory, meta, allow_import)
-    env = build_env(record.cells.env, record.env, modules)
-    method = saved.saved_method(record, env.instance, modules)
-    saved.require_same_code(record, env.sources | method.sources)
-    require_exportable(method.instance, label)
-    job = saved.as_trained(Job(env.instance, method.instance, record.cells.steps), row.iloc[0].to_dict())
-    policies = saved.load_policies(directory, row, policy_template(job), label)
-    params = jax.tree.map(operator.itemgetter(0), policies.params)
-    policy = onnx_policy(job.env, cast(Learner, job.method), params)
-
-    description = _describe(choice, job, policy)
+    with standard_numerics(), modules_of(directory, meta, allow_import) as modules:
+        env = build_env(record.cells.env, record.env, modules)
+        method = saved.saved_method(record, env.instance, modules)
+        job = saved.as_trained(Job(env.instance, method.instance, record.cells.steps), row.iloc[0].to_dict())
+        saved.require_same_code(record, job, modules)
+        require_exportable(method.instance, label)
+        policies = saved.load_policies(directory, row, policy_template(job), label)
+        params = jax.tree.map(operator.itemgetter(0), policies.params)
+        policy = onnx_policy(job.env, cast(Learner, job.method), params)
+        description = _describe(choice, job, policy)
     _write(path, policy, description)
     for line in _summary(path, description, choice.note):
         plain_console(quiet).print(printable(line), soft_wrap=True)

@@ -15,8 +15,9 @@ from jaxdsa.errors import ConfigError
 from jaxdsa.experiments.plan import Plan, identity
 from jaxdsa.experiments.resolved import yaml_bytes
 from jaxdsa.settings import declarations
-from jaxdsa.store import write_atomic
+from jaxdsa.store import inputs, write_atomic
 from jaxdsa.store.meta import Meta, SettingRecord, read_meta
+from jaxdsa.store.outcomes import read_outcomes
 
 _PACKAGES = ("jax", "jaxlib", "flax", "optax", "orbax-checkpoint", "numpy")
 _ELSEWHERE = "Nothing was changed. Choose another folder with --out."
@@ -54,13 +55,18 @@ def _labels(record: SettingRecord) -> tuple:
 
 
 def continued_meta(directory: Path, planned: Meta) -> Meta | None:
-    """What `directory` holds, if anything. It is refused unless all its runs are in `planned` too."""
+    """What `directory` holds, if anything. It is refused unless `planned` has its runs too.
+
+    Settings that only ever failed may go, since mending them changes them.
+    """
     if directory.exists() and not directory.is_dir():
         raise ConfigError(f"{directory} is a file. {_ELSEWHERE}")
     if not (directory / "meta.json").exists():
+        # A start that was killed before it wrote meta.json left this plan's config.yaml.
+        config = directory / "config.yaml"
+        begun = config.is_file() and config.read_bytes() == yaml_bytes(planned.config)
         for path in sorted(directory.glob("[!.]*")):
-            # A start that was killed between its first two files left this plan's config.yaml.
-            if path.name != "config.yaml" or path.read_bytes() != yaml_bytes(planned.config):
+            if not (begun and path.name in ("config.yaml", "inputs")):
                 raise ConfigError(f"{directory} holds other files, such as {path.name!r}. {_ELSEWHERE}")
         return None
 
@@ -68,12 +74,13 @@ def continued_meta(directory: Path, planned: Meta) -> Meta | None:
     if bool(old.evaluates) != bool(planned.evaluates):
         command = "evaluate" if old.evaluates else "run"
         raise ConfigError(f"{directory} holds other results: those of `jaxdsa {command}`. {_ELSEWHERE}")
+    kept = old.settings.keys() - read_outcomes(directory).only_failed
     for key, record in old.settings.items():
-        if key not in planned.settings:
+        if key in kept and key not in planned.settings:
             raise ConfigError(
                 f"{directory} holds other results: {_difference(record, planned)}. {_ELSEWHERE}"
             )
-    if dropped := sorted(set(old.seeds) - set(planned.seeds)):
+    if kept and (dropped := sorted(set(old.seeds) - set(planned.seeds))):
         raise ConfigError(
             f"{directory} holds other results: its seed {dropped[0]} is not in this plan. {_ELSEWHERE}"
         )
@@ -121,7 +128,13 @@ def locked(directory: Path) -> Iterator[None]:
         lock.release()
 
 
-def write_plan(directory: Path, meta: Meta) -> None:
+def write_plan(directory: Path, meta: Meta, plan: Plan | None = None) -> None:
+    """With `plan`, the folder gets copies of the user's code and files."""
     # In this order, a folder that has a meta.json can always be resumed.
     write_atomic(directory / "config.yaml", yaml_bytes(meta.config))
+    if plan and plan.code:
+        inputs.keep_code(directory, plan.code, plan.code_contents)
+    for file in plan.files if plan else ():
+        inputs.keep_file(directory, file, file.digest, file.path)
     meta.write(directory)
+    inputs.drop_other_code(directory, meta.code)

@@ -17,6 +17,8 @@ from jaxdsa.experiments.resolved import resolved_config
 from jaxdsa.experiments.user_modules import UserModules
 from jaxdsa.experiments.variants import Built, Variant, blaming, env_variants, method_variants, under
 from jaxdsa.methods import preset_used
+from jaxdsa.settings import DataFile
+from jaxdsa.store.inputs import Content, KeptCode
 from jaxdsa.store.meta import Cells, SettingRecord
 from jaxdsa.training import population
 from jaxdsa.training.job import Job
@@ -40,6 +42,9 @@ class Plan:
     config: dict[str, Any]
     checkpoint_seconds: float | None
     module_folder: Path | None
+    code: KeptCode | None
+    code_contents: dict[str, Content]
+    files: set[DataFile]
 
     @property
     def digest(self) -> str:
@@ -91,9 +96,13 @@ def make_plan(config: Config, modules: UserModules) -> Plan:
 
     published = match_published(config, pairs)
 
+    jobs = [_job(env, method) for env, method in pairs]
+    named = [[*env.built.modules, *method.built.modules] for env, method in pairs]
+    modules.trace(job for job, names in zip(jobs, named, strict=True) if names)
+
     settings: dict[str, Setting] = {}
-    for (env, method), values in zip(pairs, published, strict=True):
-        job, record = _job_and_record(env, method, swept)
+    for (env, method), job, names, values in zip(pairs, jobs, named, published, strict=True):
+        record = _record(env, method, job, swept, modules.hashes(names))
         record.published = values
         key = setting_id(identity(record))
         if key in settings and settings[key].record.cells != record.cells:
@@ -102,6 +111,8 @@ def make_plan(config: Config, modules: UserModules) -> Plan:
             key = setting_id(key, env.entry.label, method.entry.label, record.cells.preset, *names)
         settings.setdefault(key, Setting(key, job, record))
 
+    code, contents = modules.code({name for names in named for name in names})
+    files = {file for pair in pairs for variant in pair for file in variant.built.files.values()}
     labels = [entry.label for entry in (*config.envs, *config.methods)]
     return Plan(
         name=config.path.stem if config.path else "-".join(labels),
@@ -110,25 +121,34 @@ def make_plan(config: Config, modules: UserModules) -> Plan:
         swept=swept,
         config=resolved_config(config, pairs, published),
         checkpoint_seconds=config.checkpoint_seconds,
-        module_folder=modules.folders[0] if modules.hashes or modules.files else None,
+        module_folder=modules.folders[0] if code or files else None,
+        code=code,
+        code_contents=contents,
+        files=files,
     )
 
 
 def _check_users_tasks(envs: list[Variant]) -> None:
     """A task that breaks the protocol could train without complaint. An entry's first variant is tried."""
-    for variant in {id(variant.entry): variant for variant in envs[::-1] if variant.built.sources}.values():
+    for variant in {id(variant.entry): variant for variant in envs[::-1] if variant.built.modules}.values():
         try:
             check_env(variant.built.instance, episodes=2)
         except AssertionError as error:
             raise ConfigError(f"{variant.entry.label}: {error}") from None
 
 
-def _job_and_record(env: Variant, method: Variant, swept: list[str]) -> tuple[Job, SettingRecord]:
-    resolved = env.resolved | method.resolved
-    steps, episodes = resolved["steps"], resolved["eval_episodes"]
+def _job(env: Variant, method: Variant) -> Job:
+    steps, episodes = env.resolved["steps"], env.resolved["eval_episodes"]
     job = Job(env.built.instance, method.built.instance, steps, episodes, method.built.pbt)
     with blaming(method.entry.label):
         job.check()
+    return job
+
+
+def _record(
+    env: Variant, method: Variant, job: Job, swept: list[str], sources: dict[str, str]
+) -> SettingRecord:
+    resolved = env.resolved | method.resolved
     cells = {name: cell(resolved.get(name)) for name in swept} | {
         "env": env.entry.name,
         "method": method.entry.name,
@@ -138,12 +158,12 @@ def _job_and_record(env: Variant, method: Variant, swept: list[str]) -> tuple[Jo
         "steps": job.steps,
         "steps_taken": job.steps_taken,
     }
-    return job, SettingRecord(
+    return SettingRecord(
         cells=Cells.model_validate(cells),
         env=env.built.values,
         method=method.built.values,
         pbt=under("pbt", resolved) or None,
-        sources=env.built.sources | method.built.sources,
+        sources=sources,
         files=named_files(env.built, method.built),
         **facts_for_reports(job),
     )
@@ -151,7 +171,9 @@ def _job_and_record(env: Variant, method: Variant, swept: list[str]) -> tuple[Jo
 
 def named_files(env: Built, method: Built) -> dict[str, str]:
     parts = {"env": env, "method": method}
-    return {f"{kind}.{name}": code for kind, built in parts.items() for name, code in built.files.items()}
+    return {
+        f"{kind}.{name}": file.digest for kind, built in parts.items() for name, file in built.files.items()
+    }
 
 
 def cell(value: Any) -> Any:

@@ -9,14 +9,15 @@ import pandas as pd
 
 from jaxdsa.envs import Env
 from jaxdsa.errors import ConfigError
-from jaxdsa.experiments import batches
 from jaxdsa.experiments.user_modules import UserModules
 from jaxdsa.experiments.variants import Built, build_method
 from jaxdsa.methods.protocol import Policy
 from jaxdsa.settings import declarations, read
 from jaxdsa.store import checkpoints
+from jaxdsa.store.files import DamagedFile
 from jaxdsa.store.meta import Meta, SettingRecord, read_meta
 from jaxdsa.store.outcomes import read_outcomes
+from jaxdsa.training.engine import by_path
 from jaxdsa.training.job import Job
 
 
@@ -37,10 +38,14 @@ def saved_method(record: SettingRecord, env: Env, modules: UserModules) -> Built
     return build_method(record.cells.method, env, "tuned", record.method | ends, modules)
 
 
-def require_same_code(record: SettingRecord, sources: dict[str, str]) -> None:
-    for module, code in sources.items():
-        if record.sources.get(module) != code:
-            raise ConfigError(f"The code of {module} has changed since training. Restore it, or train again.")
+def require_same_code(record: SettingRecord, job: Job, modules: UserModules) -> None:
+    modules.trace([job])
+    for module, code in modules.hashes([modules.load(name) for name in record.sources]).items():
+        if record.sources[module] != code:
+            raise ConfigError(
+                f"The code of {module} has changed since training, and this folder is from a jaxdsa that "
+                "kept no copy. Restore it, or train again."
+            )
 
 
 def require_same_files(record: SettingRecord, files: dict[str, str]) -> None:
@@ -60,9 +65,9 @@ def load_policies(directory: Path, runs: pd.DataFrame, template: Policy, label: 
     """The policies of `runs`, which are rows of one batch from `read_trained`, stacked in that order."""
     try:
         arrays = checkpoints.load_policies(directory, str(runs["batch"].iloc[0]))
-    except checkpoints.DamagedCheckpoint as error:
+    except DamagedFile as error:
         raise ConfigError(f"{error}. Restore it from a copy, or train again into a new folder.") from None
-    needed = {name: leaf.shape for name, leaf in batches.by_path(template).items()}
+    needed = {name: leaf.shape for name, leaf in by_path(template).items()}
     if {name: array.shape[1:] for name, array in arrays.items()} != needed:
         raise ConfigError(
             f"The saved policies of {label} do not fit that method as it is now. "

@@ -1,21 +1,17 @@
 """The runs still to do, grouped by compiled shape and cut into blocks."""
 
 import dataclasses
+import warnings
 from collections.abc import Collection, Hashable
 from typing import NamedTuple
 
-import jax
-import optax
-
-import jaxdsa
 from jaxdsa.errors import ConfigError
 from jaxdsa.experiments.plan import Plan, Setting, digest
 from jaxdsa.experiments.variants import blaming
 from jaxdsa.store.meta import run_id
-from jaxdsa.training.layout import Layout, choose_layout
+from jaxdsa.training.layout import Layout, choose_layout, refit_layout
 
 Layouts = dict[str, dict[str, int]]  # by setting
-_VERSIONS = [package.__version__ for package in (jaxdsa, jax, optax)]  # these decide what a state holds
 
 
 class Run(NamedTuple):
@@ -28,7 +24,7 @@ class Run(NamedTuple):
 
 
 class Block(NamedTuple):
-    """Runs that train together. A saved state fits only the block with the same id."""
+    """Runs that train together."""
 
     id: str
     runs: list[Run]
@@ -59,37 +55,50 @@ def by_shape(settings: list[Setting]) -> list[list[Setting]]:
 
 
 def choose_layouts(plan: Plan, finished: Collection[str], kept: Layouts, n_hosts: int) -> Layouts:
-    """A layout for each setting with runs to do. One in `kept` stays, since rounding depends on it."""
+    """A layout for each setting with runs to do. One in `kept` stays if it fits this machine."""
     layouts: Layouts = {}
     for settings in by_shape(plan.settings):
-        if not _unfinished(settings, plan.seeds, finished):
+        if not unfinished(settings, plan.seeds, finished):
             continue
-        if old := next((kept[setting.id] for setting in settings if setting.id in kept), None):
-            layout = Layout(**old).on(jax.local_device_count())
-        else:
-            runs_per_host = -(-len(settings) * len(plan.seeds) // n_hosts)
-            try:
-                with blaming(settings[0].record.cells.method_label):
-                    layout = choose_layout(settings[0].job, runs_per_host)
-            except ConfigError:
-                raise
-            except Exception:  # a fault in one method fails its own runs, when they come up, and no others
-                continue
+        job, label = settings[0].job, settings[0].record.cells.method_label
+        old = next((Layout(**kept[setting.id]) for setting in settings if setting.id in kept), None)
+        runs_per_host = -(-len(settings) * len(plan.seeds) // n_hosts)
+        try:
+            with blaming(label):
+                layout = refit_layout(job, old) if old else choose_layout(job, runs_per_host)
+        except ConfigError:
+            raise
+        except Exception:  # a fault in one method fails its own runs, when they come up, and no others
+            continue
+        if old and layout.side_by_side != old.side_by_side:
+            warnings.warn(
+                f"{label}: blocks of {old.width:,} runs do not fit this machine, so they go on in blocks of "
+                f"{layout.width:,}. Rounding depends on the width, so scores can differ from an "
+                "unbroken run's.",
+                stacklevel=2,
+            )
         layouts |= {setting.id: dataclasses.asdict(layout) for setting in settings}
     return layouts
 
 
-def schedule(plan: Plan, finished: Collection[str], layouts: Layouts) -> list[Group]:
-    """Blocks finish whole, so cutting up the unfinished runs gives a resume the blocks of the first start."""
+def schedule(
+    plan: Plan, finished: Collection[str], layouts: Layouts, saved: dict[str, list[str]]
+) -> list[Group]:
+    """Runs stay with those that they were saved with. `saved` has the runs of each block that has a state."""
+    saved_in: dict[str, tuple[str, ...]] = {}
+    for block, ids in saved.items():
+        saved_in |= {run: (*saved_in.get(run, ()), block) for run in ids}
     groups = []
     for settings in by_shape(plan.settings):
-        if runs := _unfinished(settings, plan.seeds, finished):
+        if runs := unfinished(settings, plan.seeds, finished):
             fields = layouts.get(settings[0].id)
             layout = Layout(**fields) if fields else None
             width = layout.width if layout else len(runs)
-            parts = [runs[start : start + width] for start in range(0, len(runs), width)]
-            blocks = [Block(digest([[run.id for run in part], fields, _VERSIONS]), part) for part in parts]
-            groups.append(Group(settings, layout, blocks))
+            together: dict[tuple[str, ...], list[Run]] = {}
+            for run in runs:
+                together.setdefault(saved_in.get(run.id, ()), []).append(run)
+            parts = [each[i : i + width] for each in together.values() for i in range(0, len(each), width)]
+            groups.append(Group(settings, layout, [Block(digest([r.id for r in p]), p) for p in parts]))
     return groups
 
 
@@ -103,6 +112,6 @@ def share(groups: list[Group], host: int, n_hosts: int) -> list[Group]:
     return shares
 
 
-def _unfinished(settings: list[Setting], seeds: list[int], finished: Collection[str]) -> list[Run]:
+def unfinished(settings: list[Setting], seeds: list[int], finished: Collection[str]) -> list[Run]:
     runs = (Run(setting, seed) for setting in settings for seed in seeds)
     return [run for run in runs if run.id not in finished]

@@ -29,18 +29,18 @@ from jaxdsa.training.population import Population, make_population
 
 @dataclasses.dataclass
 class Built:
-    """A task or method, its settings as plain data, and the hashes of the user's modules that it names."""
+    """A task or method, its settings as plain data, and the user's modules that it names."""
 
     instance: Any
     values: dict[str, Any]
-    sources: dict[str, str]
+    modules: list[str]
     pbt: Population | None = None
 
     @property
-    def files(self) -> dict[str, str]:
-        """The hash of each file that a setting names."""
+    def files(self) -> dict[str, DataFile]:
+        """The files that its settings name."""
         found = {name: read(self.instance, name) for name in declarations(self.instance)}
-        return {name: value.digest for name, value in found.items() if isinstance(value, DataFile)}
+        return {name: value for name, value in found.items() if isinstance(value, DataFile)}
 
 
 @dataclasses.dataclass
@@ -57,7 +57,7 @@ class Variant:
 
 def build_env(name: str, given: dict[str, Any], modules: UserModules) -> Built:
     """The task with those of the `given` settings that it has."""
-    sources = modules.load(name) if ":" in name else {}
+    sources = [modules.load(name)] if ":" in name else []
     settings, named = _applicable(find_class("task", name, ENVS, Env), {}, given, modules, sources)
     env = make_env(name, **settings)
     return Built(env, values(env) | named, sources)
@@ -65,7 +65,7 @@ def build_env(name: str, given: dict[str, Any], modules: UserModules) -> Built:
 
 def build_method(name: str, env: Env, preset: str, given: dict[str, Any], modules: UserModules) -> Built:
     """The method with those of the `given` settings that it has."""
-    sources = modules.load(name) if ":" in name else {}
+    sources = [modules.load(name)] if ":" in name else []
     found = find_class("method", name, METHODS, Method)
     recipe = found if isinstance(found, Recipe) else Recipe(found, "")
     base = recipe.settings | recipe.presets.get(env.family, {}).get(preset_used(name, env, preset), {})
@@ -75,7 +75,7 @@ def build_method(name: str, env: Env, preset: str, given: dict[str, Any], module
 
 
 def _applicable(
-    cls: type, base: dict[str, Any], given: dict[str, Any], modules: UserModules, sources: dict[str, str]
+    cls: type, base: dict[str, Any], given: dict[str, Any], modules: UserModules, sources: list[str]
 ) -> tuple[dict[str, Any], dict[str, str]]:
     """The given settings that `cls` has with the chosen parts, and those among them that name a module."""
     named = {}
@@ -83,7 +83,7 @@ def _applicable(
     def import_parts(declared: dict[str, Declaration]) -> None:
         for name, value in _among(declared, given).items():
             if declared[name].parts and isinstance(value, str) and ":" in value:
-                sources.update(modules.load(value))
+                sources.append(modules.load(value))
                 named[name] = value
 
     own = declarations(default_instance(cls))

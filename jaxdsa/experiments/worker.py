@@ -5,6 +5,7 @@ import math
 import sys
 import time
 import traceback
+import warnings
 from collections import defaultdict
 from collections.abc import Callable, Iterator
 from pathlib import Path
@@ -13,12 +14,14 @@ from typing import Any
 import jax
 import numpy as np
 
+from jaxdsa.envs.checker import describe_broken_rule
 from jaxdsa.experiments import batches
 from jaxdsa.experiments.interrupts import StopRequest
 from jaxdsa.experiments.plan import Plan
 from jaxdsa.experiments.progress import Bar
-from jaxdsa.experiments.schedule import Block, Group
-from jaxdsa.store import checkpoints
+from jaxdsa.experiments.schedule import Block, Group, Run
+from jaxdsa.store import states
+from jaxdsa.store.migration import migrate_state
 from jaxdsa.training.engine import Engine
 from jaxdsa.training.layout import choose_layout
 from jaxdsa.training.loop import Result
@@ -31,6 +34,10 @@ PATIENCE = 75
 
 class SaveError(OSError):
     """The run directory could not be written."""
+
+
+class _Stopped(Exception):
+    """A signal ended the work on a block, whose state is saved."""
 
 
 class Pace:
@@ -86,25 +93,28 @@ class Worker:
         self.chunk = 1
         for block in group.blocks:
             if not self.stop:
-                with self._failing(group, [block]):
-                    self._train(engine, block)
+                with self._failing(group, [block]), contextlib.suppress(_Stopped):
+                    self._train(engine, group, block)
         self._save_batch()
 
-    def _train(self, engine: Engine, block: Block) -> None:
-        job = block.runs[0].setting.job
+    def _train(self, engine: Engine, group: Group, block: Block) -> None:
+        job, ids = block.runs[0].setting.job, [run.id for run in block.runs]
         stride = len(block.runs) * job.steps_taken // job.n_updates
-        saved = checkpoints.load_state(self.directory, block.id)
-        if saved and not engine.fits(
-            saved[1]
-        ):  # another version's, so these runs start again from their seeds
-            checkpoints.drop_state(self.directory, block.id)
-            saved = None
-        with self._timing("run_seconds"):
-            jobs, seeds = [run.setting.job for run in block.runs], [run.seed for run in block.runs]
-            done, state = (saved[0], engine.from_host(saved[1])) if saved else (0, engine.start(jobs, seeds))
-        del saved
+        done, state = self._take_up(engine, group, block)
+        on_disk = done
         self.bar.skip(done * stride)
         self.state_pace.restart()
+
+        def pause() -> None:
+            nonlocal on_disk
+            stopping = bool(self.stop)
+            if done > on_disk and (stopping or self.state_pace.due):
+                self._save_batch()
+                with self._saving(self.state_pace):
+                    states.save_state(self.directory, block.id, ids, done, engine.to_host(state))
+                on_disk = done
+            if stopping:
+                raise _Stopped
 
         while done < job.n_updates:
             count = min(self.chunk, job.n_updates - done)
@@ -114,17 +124,32 @@ class Worker:
             self.bar.advance(count * stride)
             if self.batch_pace.due:
                 self._save_batch()
-            stopping = bool(self.stop)
-            if done < job.n_updates and (stopping or self.state_pace.due):
-                self._save_batch()
-                with self._saving(self.state_pace):
-                    checkpoints.save_state(self.directory, block.id, done, engine.to_host(state))
-                if stopping:
-                    return
+            if done < job.n_updates:
+                pause()
 
         with self._timing("evaluation_seconds"):
-            result = engine.finish(state)
-        self.unsaved.append((block, jax.tree.map(lambda leaf: leaf[: len(block.runs)], result)))
+            result = engine.finish(state, pause)
+        broken = result.broken_rule[: len(block.runs)]
+        for number in np.unique(broken[broken > 0]):
+            runs = [block.runs[row] for row in np.flatnonzero(broken == number)]
+            self._fail(runs, f"Runs of {group.label} failed. {describe_broken_rule(number)}")
+        sound = np.flatnonzero(broken == 0)
+        if sound.size:
+            finished = block._replace(runs=[block.runs[row] for row in sound])
+            self.unsaved.append((finished, jax.tree.map(lambda leaf: leaf[sound], result)))
+
+    def _take_up(self, engine: Engine, group: Group, block: Block) -> tuple[int, Any]:
+        """The updates done, and the state to go on from."""
+        if saved := states.load_state(self.directory, [run.id for run in block.runs]):
+            arrays = migrate_state(saved.arrays, engine.blank_arrays)
+            if engine.fits(arrays):
+                return saved.updates, engine.from_host(arrays, saved.rows)
+            warnings.warn(
+                f"{group.label}: a saved state is another version's, so its runs start again.", stacklevel=2
+            )
+            states.drop_state(self.directory, saved.block)
+        with self._timing("run_seconds"):
+            return 0, engine.start([run.setting.job for run in block.runs], [run.seed for run in block.runs])
 
     def _advance(self, engine: Engine, state: Any, count: int) -> Any:
         """Take `count` updates, and size the next chunk by how long they took."""
@@ -147,7 +172,7 @@ class Worker:
             result = jax.tree.map(lambda *leaves: np.concatenate(leaves), *results)
             batches.save_finished(self.directory, runs, result, self.plan.seeds[0])
             for block in blocks:
-                checkpoints.drop_state(self.directory, block.id)
+                states.drop_state(self.directory, block.id)
         if self.publish_pace.due:
             with self._saving(self.publish_pace):
                 self.publish(self.totals)
@@ -160,11 +185,16 @@ class Worker:
         except SaveError:
             raise
         except Exception as error:
-            if str(error) not in self.errors_shown:
-                self.errors_shown.add(str(error))
-                print(f"Runs of {group.label} failed:\n{traceback.format_exc()}", file=sys.stderr)
-            with self._saving(Pace(0, 0)):
-                batches.save_failed(self.directory, [run for block in blocks for run in block.runs])
+            runs = [run for block in blocks for run in block.runs]
+            self._fail(runs, f"Runs of {group.label} failed:\n{traceback.format_exc()}", str(error))
+
+    def _fail(self, runs: list[Run], message: str, cause: str | None = None) -> None:
+        """Each cause is shown once."""
+        if (cause or message) not in self.errors_shown:
+            self.errors_shown.add(cause or message)
+            print(message, file=sys.stderr)
+        with self._saving(Pace(0, 0)):
+            batches.save_failed(self.directory, runs)
 
     @contextlib.contextmanager
     def _timing(self, name: str) -> Iterator[None]:

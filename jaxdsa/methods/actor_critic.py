@@ -10,7 +10,7 @@ from jax import Array
 from jaxdsa.envs import Env
 from jaxdsa.errors import ConfigError
 from jaxdsa.methods import losses
-from jaxdsa.methods.lagrange import Multiplier
+from jaxdsa.methods.lagrange import Multiplier, Safest
 from jaxdsa.methods.learner import Learner, blank_view, during, in_turn_if_large
 from jaxdsa.methods.losses import masked_mean
 from jaxdsa.methods.protocol import Clock, Decision, Trajectory, View
@@ -19,6 +19,10 @@ from jaxdsa.networks.agents import AgentNetwork
 from jaxdsa.networks.critics import CRITICS, Critic, CriticInputs
 from jaxdsa.networks.layers import apply
 from jaxdsa.settings import part, setting
+
+_DECISIVE_LOGIT = 64.0  # far above any that training gives an action
+# With no action that is sure to be safe, training itself has to pass well below the limit.
+_AIM_WITHOUT_SAFE_ACTION = 0.9
 
 
 class Pair(NamedTuple):
@@ -50,6 +54,7 @@ class ActorCriticState(NamedTuple):
     critic_hidden: Array | None  # only training runs the critic, so its memory lives here
     scale: ReturnScale
     multiplier: Multiplier | None = None
+    safest: Safest | None = None  # kept under a cost limit, if the task has no safe action
 
 
 class Lesson(NamedTuple):
@@ -81,12 +86,16 @@ class ActorCritic(Learner):
     normalize_values: bool = setting(True, "The critic predicts standardised returns.")
     normalize_advantages: bool = setting(True, "Standardise the advantages of each rollout.")
     cost_limit: float | None = setting(
-        None, "Steer the mean cost, which on dsa is pu_collision, down to this.", above=0, static=False
+        None, "Keep the mean cost, which on dsa is pu_collision, at or below this.", above=0, static=False
     )
 
     @property
     def reads(self) -> tuple[str, ...]:
         return () if self.cost_limit is None else ("cost",)
+
+    @property
+    def max_cost(self) -> float | None:
+        return self.cost_limit
 
     def check_training(self, env: Env) -> None:
         if self.cost_limit is not None:
@@ -132,10 +141,16 @@ class ActorCritic(Learner):
             self.blank_hidden(env, self.n_envs) if self.critic.body == "own" else None,
             ReturnScale(jnp.float32(0), jnp.float32(1), jnp.float32(0)),
             None if self.cost_limit is None else Multiplier.initial(),
+            None if self.cost_limit is None or env.safe_action is not None else Safest.initial(actor),
         )
 
     def params(self, learner: ActorCriticState) -> Any:
         return learner.params.actor
+
+    def safest_params(self, env: Env, learner: ActorCriticState) -> Any:
+        if learner.safest is not None:
+            return learner.safest.actor
+        return self.agents(env).favouring(learner.params.actor, env.safe_action, _DECISIVE_LOGIT)
 
     def inherit(self, learner: ActorCriticState, donor: ActorCriticState) -> ActorCriticState:
         return donor._replace(critic_hidden=learner.critic_hidden)
@@ -235,18 +250,30 @@ class ActorCritic(Learner):
     def update(
         self, key: Array, env: Env, learner: ActorCriticState, trajectory: Trajectory, clock: Clock
     ) -> ActorCriticState:
-        if learner.multiplier is not None and self.cost_limit is not None:
-            costs = trajectory.feedback["cost"]
-            reward, cost = (
-                masked_mean(x, trajectory.view.alive) for x in (jnp.abs(trajectory.reward), costs)
-            )
-            multiplier = learner.multiplier.after(reward, cost, self.cost_limit)
-            # A rollout in which nobody took part says nothing about the cost.
-            multiplier = optax.tree.where(trajectory.view.alive.any(), multiplier, learner.multiplier)
-            trajectory = trajectory._replace(reward=trajectory.reward - multiplier.price * costs)
-            learner = learner._replace(multiplier=multiplier)
+        if self.cost_limit is not None:
+            learner, trajectory = self._priced(learner, trajectory, self.cost_limit, clock)
         rows = trajectory.actions.size // self.minibatches
         return in_turn_if_large(type(self).learn, rows)(self, key, env, learner, trajectory, clock)
+
+    def _priced(
+        self, learner: ActorCriticState, trajectory: Trajectory, limit: float, clock: Clock
+    ) -> tuple[ActorCriticState, Trajectory]:
+        """The rollout with the price of its costs taken from its rewards, and that price adjusted."""
+        controller = learner.multiplier
+        assert controller is not None
+        costs, alive = trajectory.feedback["cost"], trajectory.view.alive
+        reward, cost = (masked_mean(x, alive) for x in (jnp.abs(trajectory.reward), costs))
+        if learner.safest is not None:
+            turns, actor = alive.sum(), learner.params.actor
+            learner = learner._replace(
+                safest=learner.safest.after(actor, cost * turns, turns, limit, clock.progress())
+            )
+            limit = limit * _AIM_WITHOUT_SAFE_ACTION
+        multiplier = controller.after(reward, cost, limit)
+        # A rollout in which nobody took part says nothing about the cost.
+        multiplier = optax.tree.where(alive.any(), multiplier, controller)
+        priced = trajectory._replace(reward=trajectory.reward - multiplier.price * costs)
+        return learner._replace(multiplier=multiplier), priced
 
     def learn(
         self, key: Array, env: Env, learner: ActorCriticState, trajectory: Trajectory, clock: Clock
@@ -254,7 +281,7 @@ class ActorCritic(Learner):
         keys = jax.random.split(key, 1 + self.epochs)
         hidden = Pair(trajectory.first_memory, learner.critic_hidden)
         learner, lesson = self.prepare(keys[0], env, learner, trajectory)
-        entropy_weight = self.entropy * (1 - self.entropy_decay * clock.step / clock.total)
+        entropy_weight = self.entropy * (1 - self.entropy_decay * clock.progress())
         if self.network == "mlp":
             lesson = jax.tree.map(lambda leaf: leaf.reshape(1, -1, *leaf.shape[2:]), lesson)
 

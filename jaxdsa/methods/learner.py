@@ -109,8 +109,7 @@ class Learner(Method):
 
     def descend(self, params: Any, optimizer: Any, gradient: Any, lr: float, clock: Clock) -> tuple[Any, Any]:
         """The weights and the optimiser's state after one gradient step."""
-        progress = (clock.step - self.n_envs * self.rollout_length) / clock.total
-        rate = lr * (1 - self.lr_decay * progress)
+        rate = lr * (1 - self.lr_decay * clock.progress(lag=self.n_envs * self.rollout_length))
         steps, optimizer = self.direction.update(gradient, optimizer)
         return jax.tree.map(lambda weight, step: weight - rate * step, params, steps), optimizer
 

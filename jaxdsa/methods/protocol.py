@@ -3,6 +3,7 @@
 from collections.abc import Collection
 from typing import Any, NamedTuple
 
+import jax.numpy as jnp
 from jax import Array
 
 from jaxdsa.envs import Env, Scene, TimeStep
@@ -31,6 +32,10 @@ class Clock(NamedTuple):
 
     step: Array
     total: int
+
+    def progress(self, lag: int = 0) -> Array:
+        """The share of the budget spent `lag` steps ago. It stays at 1 in a loop that runs on past that."""
+        return jnp.minimum((self.step - lag) / self.total, 1)
 
 
 class Decision(NamedTuple):
@@ -88,6 +93,11 @@ class Method(Settings):
         """The smallest budget in which the method learns anything."""
         return 1
 
+    @property
+    def max_cost(self) -> float | None:
+        """The limit on the deployed policy's mean cost, if the method has one."""
+        return None
+
     def check_given(self, names: Collection[str]) -> None:
         """Raise ConfigError if one of these settings, chosen by the user, can have no effect."""
 
@@ -104,6 +114,10 @@ class Method(Settings):
     def params(self, learner: Any) -> Any:
         """The part of the state of learning that `act` needs."""
         return None
+
+    def safest_params(self, env: Env, learner: Any) -> Any:
+        """With a `max_cost`: parameters of low cost, towards which a policy that breaks it is moved."""
+        raise NotImplementedError
 
     def begin(self, key: Array, env: Env, steps: int) -> Any:
         """The agents' memory at the start of a run. It lasts across episodes and into evaluation."""

@@ -3,6 +3,7 @@
 from typing import Any, NamedTuple
 
 import flax.linen as nn
+import jax
 import jax.numpy as jnp
 from jax import Array
 
@@ -74,3 +75,11 @@ class AgentNetwork(nn.Module):
     def __call__(self, hidden: Array | None, inputs: AgentInputs) -> tuple[Array, Array]:
         features = self.features(hidden, inputs)
         return features, self.head(features)
+
+    @nn.nowrap
+    def favouring(self, params: Any, action: Any, amount: float) -> Any:
+        """A copy of `params` with which the output for `action` is higher by `amount`, on any input."""
+        params = jax.tree.map(jnp.asarray, params)
+        last = params["params"]["output"][f"Dense_{self.head_layers}"]
+        last["bias"] = last["bias"].at[..., action].add(amount)
+        return params

@@ -9,8 +9,10 @@ import pydantic
 from jaxdsa.errors import ConfigError
 from jaxdsa.store.facts import ReportFacts
 from jaxdsa.store.files import write_atomic
+from jaxdsa.store.inputs import KeptCode
+from jaxdsa.store.migration import migrate_meta
 
-FORMAT_VERSION = 1
+FORMAT_VERSION = 2
 # Summed over every process that has worked on the directory.
 TOTALS = ("compilations", "compile_seconds", "run_seconds", "evaluation_seconds", "saving_seconds")
 
@@ -50,6 +52,7 @@ class Meta(pydantic.BaseModel):
     saving_seconds: float = 0.0
     evaluates: str | None = None
     module_folder: str | None = None
+    code: KeptCode | None = None
     config: dict[str, Any]
     swept: list[str]
     seeds: list[int] = pydantic.Field(min_length=1)
@@ -73,7 +76,8 @@ def read_meta(directory: Path) -> Meta:
         content = json.loads(path.read_bytes())
         version = content.get("format_version") if isinstance(content, dict) else None
         if not isinstance(version, int) or version <= FORMAT_VERSION:
-            return Meta.model_validate(content)
+            meta = Meta.model_validate(content)
+            return Meta.model_validate(migrate_meta(content)) if meta.format_version == 1 else meta
     except pydantic.ValidationError as error:
         first = error.errors()[0]
         where = ".".join(map(str, first["loc"]))

@@ -1,8 +1,8 @@
-"""A job's `init`, `step` and `finish`, compiled for one block of runs on the local devices."""
+"""A job's training and evaluation, compiled for one block of runs on the local devices."""
 
 import functools
 import time
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from typing import Any
 
@@ -13,23 +13,26 @@ from jax import Array
 
 from jaxdsa.envs import Env
 from jaxdsa.methods.protocol import Method, Policy
+from jaxdsa.training import evaluation
 from jaxdsa.training.devices import on_cpu
-from jaxdsa.training.evaluation import evaluate
+from jaxdsa.training.evaluation import Evaluation, Verdict
 from jaxdsa.training.job import Job, policy_template
 from jaxdsa.training.layout import Layout
-from jaxdsa.training.loop import Result, steps_per_update, streams
+from jaxdsa.training.loop import Result, complete, steps_per_update, streams
 from jaxdsa.training.spread import Parts, Spread
+
+_FIRST_STEPS, _CALL_SECONDS = 128, 1.0  # of evaluation; Python handles signals only between calls
 
 
 class Engine:
-    """The arrays that it takes from or gives to the host start with an axis of `layout.width` runs."""
+    """The arrays that it gives to the host start with an axis of `layout.width` runs."""
 
     def __init__(self, job: Job, layout: Layout) -> None:
         began = time.perf_counter()
-        self.layout, self.spread = layout, Spread(layout.devices)
+        self.job, self.layout, self.spread = job, layout, Spread(layout.devices)
         blank = job.blank_state()
         stored = jax.eval_shape(_without_keys, blank)
-        self.structure, self._blank_leaves = jax.tree.structure(stored), jax.tree.leaves(stored)
+        self.structure, self.blank_arrays = jax.tree.structure(stored), by_path(stored)
 
         def start(inputs: Any) -> Any:
             return _without_keys(job.init(*inputs))
@@ -41,18 +44,30 @@ class Engine:
 
             return _without_keys(jax.lax.fori_loop(first, first + count, step, _with_keys(blank, state)))
 
-        def finish(state: Any) -> Result:
-            return _without_keys(job.finish(_with_keys(blank, state)))
+        def conclude(state: Any) -> tuple[Result, Evaluation]:
+            return _without_keys(job.conclude(_with_keys(blank, state)))
 
-        counter = np.int32(0)
-        hasty = {"xla_backend_optimization_level": 0} if on_cpu() else None  # starting is little work
+        def play(begun: Evaluation, *span: Array) -> tuple[Evaluation, Verdict]:
+            return _without_keys(_play(_with_keys(blank_evaluation, begun), *span))
+
+        zero = np.int32(0)
+        quick = {"xla_backend_optimization_level": 0} if on_cpu() else None  # for programs that do little
+        choosing = job.pbt or job.method.max_cost is not None
         with ThreadPoolExecutor() as pool:  # XLA compiles one program while Python traces the next
-            programs = [
-                pool.submit(self.spread.compile, self._lower(advance, stored, counter, counter, donate=True)),
-                pool.submit(self.spread.compile, self._lower(finish, stored)),
-                pool.submit(self.spread.compile, self._lower(start, (np.uint32(0), job.numbers)), hasty),
+
+            def compiled(lowered: Any, options: dict | None = None) -> Any:
+                return pool.submit(self.spread.compile, lowered, options)
+
+            programs = [compiled(self._lower(advance, stored, zero, zero, donate=True))]
+            _, blank_evaluation = jax.eval_shape(job.conclude, blank)
+            programs += [
+                compiled(
+                    self._lower(play, jax.eval_shape(_without_keys, blank_evaluation), zero, zero, zero)
+                ),
+                compiled(self._lower(start, (np.uint32(0), job.numbers)), quick),
+                compiled(self._lower(conclude, stored), None if choosing else quick),
             ]
-        self._advance, self._finish, self._start = (program.result() for program in programs)
+        self._advance, self._play, self._start, self._conclude = (program.result() for program in programs)
         self.compile_seconds = time.perf_counter() - began
 
     def _lower(self, function: Callable, run: Any, *shared: Any, donate: bool = False) -> Any:
@@ -82,18 +97,57 @@ class Engine:
         """The state after `count` more updates. The old one is used up."""
         return self._advance(state, np.array(state[0].updates_done)[0], np.int32(count))
 
-    def finish(self, state: Parts) -> Result:
-        return self.spread.get(self._finish(state))
+    def finish(self, state: Parts, pause: Callable[[], None] = lambda: None) -> Result:
+        """A long evaluation calls `pause` about once a second."""
+        results, begun = zip(*self._conclude(state), strict=True)
 
-    def to_host(self, state: Parts) -> list[np.ndarray]:
-        return jax.tree.leaves(self.spread.get(state))
+        def play(parts: Any, *span: Any) -> Any:
+            return zip(*self._play(list(parts), *span), strict=True)
 
-    def fits(self, arrays: list[np.ndarray]) -> bool:
-        wanted = [(leaf.shape, leaf.dtype) for leaf in self._blank_leaves]
-        return [(array.shape[1:], array.dtype) for array in arrays] == wanted
+        verdicts = _play_in_calls(play, begun, self.job, pause)
+        return complete(self.spread.get(list(results)), self.spread.get(list(verdicts)))
 
-    def from_host(self, arrays: list[np.ndarray]) -> Parts:
-        return self.spread.put(jax.tree.unflatten(self.structure, arrays))
+    def to_host(self, state: Parts) -> Iterator[tuple[str, np.ndarray]]:
+        """One array at a time, so that saving a block never holds a second copy of all of it."""
+        for name, *leaves in zip(self.blank_arrays, *map(jax.tree.leaves, state), strict=True):
+            yield name, self.spread.get(leaves)
+
+    def fits(self, arrays: Mapping[str, np.ndarray]) -> bool:
+        wanted = {name: (leaf.shape, leaf.dtype) for name, leaf in self.blank_arrays.items()}
+        return {name: (array.shape[1:], array.dtype) for name, array in arrays.items()} == wanted
+
+    def from_host(self, arrays: Mapping[str, np.ndarray], rows: Sequence[int]) -> Parts:
+        """A block of these rows of the arrays. Copies of the last fill it."""
+        padded = [*rows, *[rows[-1]] * (self.layout.width - len(rows))]
+        leaves = [self.spread.put(arrays[name][padded]) for name in self.blank_arrays]
+        return [jax.tree.unflatten(self.structure, part) for part in zip(*leaves, strict=True)]
+
+
+def by_path(tree: Any) -> dict[str, Any]:
+    """The leaves under names such as params.Dense_0.kernel, in the order in which JAX flattens them."""
+    leaves = jax.tree.leaves_with_path(tree)
+    return {jax.tree_util.keystr(path, simple=True, separator="."): leaf for path, leaf in leaves}
+
+
+def _play(begun: Evaluation, *span: Array) -> tuple[Evaluation, Verdict]:
+    played = evaluation.play_steps(begun, *span)
+    return played, played.verdict()
+
+
+def _play_in_calls(play: Callable, begun: Any, job: Job, pause: Callable[[], None]) -> Any:
+    """Take an evaluation to its end, and return its verdict."""
+    length, steps = job.env.for_evaluation().episode_length, _FIRST_STEPS
+    for round_ in range(evaluation.count_rounds(job.eval_episodes)):
+        first = 0
+        while first < length:
+            if round_ or first:
+                pause()
+            stop, started = min(first + steps, length), time.perf_counter()
+            begun, verdict = play(begun, *map(np.int32, (round_, first, stop)))
+            jax.block_until_ready(verdict)
+            rate = (stop - first) / (time.perf_counter() - started)
+            first, steps = stop, max(1, min(8 * steps, int(_CALL_SECONDS * rate)))
+    return verdict
 
 
 def _without_keys(tree: Any) -> Any:
@@ -117,18 +171,21 @@ def _stack(jobs: Sequence[Job], seeds: Sequence[int]) -> tuple[np.ndarray, tuple
     return np.array(seeds, np.uint32), numbers
 
 
-def evaluate_policies(jobs: Sequence[Job], seeds: Sequence[int], policies: Policy) -> tuple[dict, dict]:
+def evaluate_policies(jobs: Sequence[Job], seeds: Sequence[int], policies: Policy) -> Verdict:
     """Score a policy for each job, all of one shape, on the episodes that its seed meets after training."""
     end = jobs[0].n_updates * steps_per_update(jobs[0].method)
     policies = _with_keys(policy_template(jobs[0]), policies)
-    return jax.device_get(_evaluate(*_stack(jobs, seeds), policies, end, jobs[0].eval_episodes))
+    begun = _start_each(*_stack(jobs, seeds), policies, end, jobs[0].eval_episodes)
+    return jax.device_get(_play_in_calls(_play_each, begun, jobs[0], lambda: None))
+
+
+_play_each = jax.jit(jax.vmap(_play, (0, None, None, None)))
 
 
 @functools.partial(jax.jit, static_argnums=(3, 4))
-def _evaluate(seeds: Array, numbers: tuple[Env, Method], policies: Policy, end: int, episodes: int) -> Any:
-    def one(seed: Array, env: Env, method: Method, policy: Policy) -> Any:
-        return evaluate(
-            streams(jax.random.key(seed)).evaluation, env.at_step(jnp.int32(end)), method, policy, episodes
-        )
+def _start_each(seeds: Array, numbers: tuple[Env, Method], policies: Policy, end: int, episodes: int) -> Any:
+    def one(seed: Array, env: Env, method: Method, policy: Policy) -> Evaluation:
+        key, env = streams(jax.random.key(seed)).evaluation, env.at_step(jnp.int32(end)).for_evaluation()
+        return evaluation.start(key, env, method, policy, episodes)
 
     return jax.vmap(one)(seeds, *numbers, policies)

@@ -1,18 +1,20 @@
 """Scoring a policy, as it would be deployed, on fresh episodes."""
 
 import math
-from typing import Any
+from typing import Any, NamedTuple
 
 import jax
 import jax.numpy as jnp
+from flax import struct
 from jax import Array
 
 from jaxdsa.envs import Env
 from jaxdsa.errors import ConfigError
 from jaxdsa.keys import ordinary, unrolled
-from jaxdsa.methods.protocol import Method, Policy
+from jaxdsa.methods.protocol import Decision, Method, Policy
 from jaxdsa.settings import as_arrays
-from jaxdsa.training.rollout import open_lane, play
+from jaxdsa.training.numerics import standard_numerics
+from jaxdsa.training.rollout import Lane, Outcome, open_lane, play
 from jaxdsa.training.tally import Tally, empty_tally, metric_names, tally
 
 EVAL_EPISODES = 32
@@ -20,6 +22,131 @@ SIDE_BY_SIDE = 32  # episodes at once, so that memory does not grow with their n
 _PICTURED_STEPS = 300
 
 
+class Episodes(NamedTuple):
+    """Episodes that a deployed policy plays side by side."""
+
+    keys: Array  # [E, 2]: the task's and the method's
+    memory: Any
+    lanes: Lane
+    running: Array
+
+    @classmethod
+    def open(cls, key: Array, numbers: Array, env: Env, method: Method, policy: Policy) -> "Episodes":
+        keys = jax.vmap(lambda number: jax.random.split(jax.random.fold_in(key, number), 3))(numbers)
+        lanes = jax.vmap(open_lane, (0, None, None))(ordinary(keys[:, 0]), env, method)
+        return cls(keys[:, 1:], jax.vmap(lambda _: policy.memory)(numbers), lanes, jnp.ones(len(keys), bool))
+
+    def step(
+        self, time: Array, env: Env, method: Method, params: Any
+    ) -> tuple["Episodes", Decision, Outcome]:
+        def one(keys: Array, memory: Any, lane: Lane) -> tuple[Decision, Lane, Outcome]:
+            task_key, act_key = jax.vmap(jax.random.fold_in, (0, None))(keys, time)
+            chance = env.draw(ordinary(task_key)), method.draw(act_key, env)
+            return play(chance, env, method, params, memory, lane, None)
+
+        decision, lanes, outcome = jax.vmap(one)(self.keys, self.memory, self.lanes)
+        return Episodes(self.keys, decision.memory, lanes, self.running & ~outcome.done), decision, outcome
+
+
+class Verdict(NamedTuple):
+    scores: dict[str, Array]
+    episode: dict[str, Array]  # the start of the first, step by step
+    broken_rule: Array
+
+
+class Evaluation(struct.PyTreeNode):
+    """An evaluation under way. It takes rounds of episodes, and can pause after any step of them."""
+
+    key: Array
+    env: Env
+    method: Method
+    policy: Policy
+    episodes: Episodes
+    this_round: Tally
+    earlier_rounds: Tally
+    pictures: dict[str, Array]  # the last row takes the steps that are not pictured
+    broken_rule: Array
+    n_episodes: int = struct.field(pytree_node=False)
+
+    def verdict(self) -> Verdict:
+        scores = unless_broken(self.earlier_rounds.means(metric_names(self.env)), self.broken_rule)
+        return Verdict(scores, jax.tree.map(lambda leaf: leaf[:-1], self.pictures), self.broken_rule)
+
+
+def unless_broken(scores: dict[str, Array], broken_rule: Array) -> dict[str, Array]:
+    """A pure function cannot raise, and scores on a task that breaks its rules mean nothing."""
+    return {name: jnp.where(broken_rule > 0, jnp.nan, value) for name, value in scores.items()}
+
+
+def count_rounds(n_episodes: int) -> int:
+    return math.ceil(n_episodes / SIDE_BY_SIDE)
+
+
+def _picture(env: Env, lanes: Lane, actions: Array) -> dict[str, Array]:
+    state, actions = jax.tree.map(lambda leaf: leaf[0], (lanes.state, actions))
+    return {"actions": actions, **env.snapshot(state)}
+
+
+def start(key: Array, env: Env, method: Method, policy: Policy, n_episodes: int) -> Evaluation:
+    if n_episodes < 1:
+        raise ConfigError(f"Evaluation needs at least one episode, not {n_episodes}.")
+    key, (env, method) = unrolled(key), as_arrays((env, method))
+    numbers = jnp.arange(math.ceil(n_episodes / count_rounds(n_episodes)))
+    blank = jax.eval_shape(lambda: Episodes.open(key, numbers, env, method, policy))
+    picture = jax.eval_shape(_picture, env, blank.lanes, blank.lanes.view.last_action)
+    rows, nothing = min(env.episode_length, _PICTURED_STEPS) + 1, empty_tally(len(metric_names(env)))
+    pictures = jax.tree.map(lambda leaf: jnp.zeros((rows, *leaf.shape), leaf.dtype), picture)
+    episodes = jax.tree.map(lambda leaf: jnp.zeros(leaf.shape, leaf.dtype), blank)
+    return Evaluation(
+        key, env, method, policy, episodes, nothing, nothing, pictures, jnp.int32(0), n_episodes
+    )
+
+
+def play_steps(evaluation: Evaluation, round_: Array, first: Array | int, stop: Array | int) -> Evaluation:
+    """These steps of one round's episodes. Step 0 opens the round, and the last adds it to the scores."""
+    env, method, policy = evaluation.env, evaluation.method, evaluation.policy
+    width, unpictured = len(evaluation.episodes.running), len(evaluation.pictures["actions"]) - 1
+    numbers = round_ * width + jnp.arange(width)
+    opened = Episodes.open(evaluation.key, numbers, env, method, policy)
+    fresh = opened._replace(running=numbers < evaluation.n_episodes), empty_tally(len(metric_names(env)))
+    current = jax.tree.map(
+        lambda new, old: jnp.where(first == 0, new, old), fresh, (evaluation.episodes, evaluation.this_round)
+    )
+
+    def step(time: Array, carry: Any) -> Any:
+        before, counted, pictures, broken = carry
+        after, decision, outcome = before.step(time, env, method, policy.params)
+        row = jnp.where(round_ == 0, jnp.minimum(time, unpictured), unpictured)
+        picture = _picture(env, before.lanes, decision.actions)
+        return (
+            after,
+            counted + tally(env, outcome, before.running),
+            jax.tree.map(
+                lambda all_, new: jax.lax.dynamic_update_index_in_dim(all_, new, row, 0), pictures, picture
+            ),
+            jnp.maximum(broken, jnp.max(outcome.broken_rule * before.running)),
+        )
+
+    carry = *current, evaluation.pictures, evaluation.broken_rule
+    episodes, counted, pictures, broken = jax.lax.fori_loop(first, stop, step, carry)
+    ended = jax.tree.map(lambda leaf: jnp.where(stop == env.episode_length, leaf, 0), counted)
+    return evaluation.replace(
+        episodes=episodes,
+        this_round=counted,
+        earlier_rounds=evaluation.earlier_rounds + ended,
+        pictures=pictures,
+        broken_rule=broken,
+    )
+
+
+def play_all(evaluation: Evaluation) -> Verdict:
+    def play_round(round_: Array, evaluation: Evaluation) -> Evaluation:
+        return play_steps(evaluation, round_, 0, evaluation.env.episode_length)
+
+    return jax.lax.fori_loop(0, count_rounds(evaluation.n_episodes), play_round, evaluation).verdict()
+
+
+@standard_numerics()
 def evaluate(
     key: Array, env: Env, method: Method, policy: Policy, episodes: int = EVAL_EPISODES
 ) -> tuple[dict[str, Array], dict[str, Array]]:
@@ -31,34 +158,4 @@ def score(
     key: Array, env: Env, method: Method, policy: Policy, episodes: int
 ) -> tuple[dict[str, Array], dict[str, Array]]:
     """The same on `env` as it is, which leaves whatever it holds out for evaluation unseen."""
-    if episodes < 1:
-        raise ConfigError(f"Evaluation needs at least one episode, not {episodes}.")
-    key, (env, method) = unrolled(key), as_arrays((env, method))
-    n_rounds = math.ceil(episodes / SIDE_BY_SIDE)
-    numbers = jnp.arange(n_rounds * math.ceil(episodes / n_rounds)).reshape(n_rounds, -1)
-    names = metric_names(env)
-    play_all = jax.vmap(play, (0, None, None, None, 0, 0, None))
-
-    def draw(keys: Array, time: Array) -> tuple[Any, Any]:
-        task_key, act_key = jax.vmap(jax.random.fold_in, (0, None))(keys, time)
-        return env.draw(ordinary(task_key)), method.draw(act_key, env)
-
-    def play_round(total: Tally, numbers: Array) -> tuple[Tally, dict[str, Array]]:
-        keys = jax.vmap(lambda number: jax.random.split(jax.random.fold_in(key, number), 3))(numbers)
-
-        def step(carry: Any, time: Array) -> tuple[Any, dict[str, Array]]:
-            memory, lanes, running, total = carry
-            chance = jax.vmap(draw, (0, None))(keys[:, 1:], time)
-            decision, after, outcome = play_all(chance, env, method, policy.params, memory, lanes, None)
-            state, actions = jax.tree.map(lambda leaf: leaf[0], (lanes.state, decision.actions))
-            carry = decision.memory, after, running & ~outcome.done, total + tally(env, outcome, running)
-            return carry, {"actions": actions, **env.snapshot(state)}
-
-        memory = jax.vmap(lambda _: policy.memory)(numbers)
-        lanes = jax.vmap(open_lane, (0, None, None))(ordinary(keys[:, 0]), env, method)
-        first = memory, lanes, numbers < episodes, empty_tally(len(names))
-        (*_, counted), pictures = jax.lax.scan(step, first, jnp.arange(env.episode_length))
-        return total + counted, jax.tree.map(lambda leaf: leaf[:_PICTURED_STEPS], pictures)
-
-    total, pictures = jax.lax.scan(play_round, empty_tally(len(names)), numbers)
-    return total.means(names), jax.tree.map(lambda leaf: leaf[0], pictures)
+    return play_all(start(key, env, method, policy, episodes))[:2]

@@ -14,7 +14,7 @@ from jaxdsa.errors import ConfigError
 from jaxdsa.methods.protocol import Method, Policy
 from jaxdsa.settings import as_arrays
 from jaxdsa.training import loop, population
-from jaxdsa.training.evaluation import EVAL_EPISODES
+from jaxdsa.training.evaluation import EVAL_EPISODES, Evaluation, play_all
 from jaxdsa.training.population import Population
 
 # Jitted, so that sizing a job and compiling it share one trace.
@@ -71,8 +71,12 @@ class Job:
     def step(self, state: Any) -> Any:
         return _step_population(state) if self.pbt else _step(state)
 
-    def finish(self, state: Any) -> loop.Result:
-        return (population if self.pbt else loop).finish(state, self.eval_episodes)
+    def conclude(self, state: Any) -> tuple[loop.Result, Evaluation]:
+        return (population if self.pbt else loop).conclude(state, self.eval_episodes)
+
+    def trace(self) -> None:
+        """Run all of the job's Python code, and compute nothing."""
+        jax.eval_shape(lambda state: play_all(self.conclude(self.step(state))[1]), self.blank_state())
 
 
 def policy_template(job: Job) -> Policy:

@@ -8,7 +8,7 @@ import jax
 from jaxdsa.errors import ConfigError
 from jaxdsa.settings import declarations, read
 from jaxdsa.training import devices
-from jaxdsa.training.footprint import footprint
+from jaxdsa.training.footprint import Footprint, footprint
 from jaxdsa.training.job import Job
 
 _USABLE = 0.6  # of memory; the rest is for the compiler, the results and the error of the estimate
@@ -43,7 +43,7 @@ def block_bytes(job: Job, layout: Layout) -> int:
 
 def choose_layout(job: Job, n_runs: int) -> Layout:
     """The fastest layout that fits, with as little padding as possible. A run that cannot fit is refused."""
-    needs, room = footprint(job), int(_USABLE * devices.device_memory())
+    needs, room = footprint(job), _room()
     if needs.total > room:
         raise ConfigError(
             f"One run needs about {needs.total / 2**30:,.1f} GiB, and this machine has room for "
@@ -52,14 +52,34 @@ def choose_layout(job: Job, n_runs: int) -> Layout:
     n_devices = min(jax.local_device_count(), n_runs)
     if devices.on_cpu():
         n_devices = min(n_devices, room // needs.total)
-        fitting = room // n_devices // needs.total
         cached = min(_CPU_WORKING_BYTES // needs.working, max(_CPU_STATE_BYTES // needs.state, _CPU_FEW))
-        most = min(fitting, cached, _CPU_MANY)
+        most = min(_fitting(needs, n_devices), cached, _CPU_MANY)
     else:
-        on_host = int(_USABLE * devices.host_memory()) // n_devices // (2 * needs.state)  # to save it
-        most = min(room // needs.total, on_host, _MOST_SIDE_BY_SIDE)
+        most = min(_fitting(needs, n_devices), _MOST_SIDE_BY_SIDE)
     n_blocks = math.ceil(n_runs / n_devices / max(most, 1))
     return Layout(n_devices, math.ceil(n_runs / n_devices / n_blocks))
+
+
+def refit_layout(job: Job, kept: Layout) -> Layout:
+    """An earlier start's layout on this machine. Rounding depends on `side_by_side`, so that narrows last."""
+    needs, n_devices = footprint(job), jax.local_device_count()
+    fewer = (Layout(count, kept.side_by_side) for count in range(min(n_devices, kept.devices), 0, -1))
+    for layout in (kept.on(n_devices), *fewer):
+        if layout.in_turn * layout.side_by_side <= _fitting(needs, layout.devices):
+            return layout
+    return choose_layout(job, kept.width)
+
+
+def _room() -> int:
+    return int(_USABLE * devices.device_memory())
+
+
+def _fitting(needs: Footprint, n_devices: int) -> int:
+    """How many runs each of this many devices can hold."""
+    if devices.on_cpu():
+        return _room() // n_devices // needs.total
+    on_host = int(_USABLE * devices.host_memory()) // n_devices // (2 * needs.state)  # to save it
+    return min(_room() // needs.total, on_host)
 
 
 def _dearest_settings(job: Job) -> str:

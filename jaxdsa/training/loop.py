@@ -15,7 +15,10 @@ from jaxdsa.errors import ConfigError
 from jaxdsa.keys import unrolled
 from jaxdsa.methods.protocol import Clock, Method, Policy
 from jaxdsa.settings import as_arrays
-from jaxdsa.training.evaluation import EVAL_EPISODES, evaluate
+from jaxdsa.training import evaluation
+from jaxdsa.training.cost_limit import within_limit
+from jaxdsa.training.evaluation import EVAL_EPISODES, Evaluation
+from jaxdsa.training.numerics import standard_numerics
 from jaxdsa.training.rollout import Lane, collect, open_lanes
 from jaxdsa.training.tally import Tally, empty_tally, metric_names, tally
 
@@ -41,6 +44,7 @@ class TrainState(struct.PyTreeNode):
     learner: Any
     windows: Tally  # one for each point of the curve
     last_quarter: Tally
+    broken_rule: Array
     n_updates: int = struct.field(pytree_node=False)  # how often to call `step`
 
     @property
@@ -56,6 +60,7 @@ class Result(NamedTuple):
     diverged: Array
     episode: dict[str, Array]  # the first evaluation episode, step by step
     settings: dict[str, Array]  # what population-based training chose; otherwise empty
+    broken_rule: Array  # 0, or the number of a rule that the task broke; the scores are then NaN
 
 
 def streams(key: Array) -> Streams:
@@ -85,6 +90,7 @@ def _updates_per_point(n_updates: int) -> int:
     return math.ceil(n_updates / MAX_POINTS)
 
 
+@standard_numerics()
 def init(key: Array, env: Env, method: Method, steps: int) -> TrainState:
     """The state before the first rollout. Call `step` on it `state.n_updates` times, then `finish`."""
     return init_from(streams(key), env, method, steps)
@@ -108,12 +114,14 @@ def init_from(keys: Streams, env: Env, method: Method, steps: int) -> TrainState
         learner=method.init(learner_key, env, total),
         windows=empty_tally(math.ceil(n_updates / _updates_per_point(n_updates)), n_metrics),
         last_quarter=empty_tally(n_metrics),
+        broken_rule=jnp.int32(0),
         n_updates=n_updates,
     )
     # Weakly typed leaves would make the second call of a compiled `step` compile again.
     return jax.tree.map(lambda leaf: jnp.asarray(leaf, jnp.asarray(leaf).dtype), state)
 
 
+@standard_numerics()
 def step(state: TrainState) -> TrainState:
     """One rollout and the update that follows it."""
     env, method, learner = state.env, state.method, state.learner
@@ -133,6 +141,7 @@ def step(state: TrainState) -> TrainState:
         learner=method.update(update_key, env.at_step(end.step), learner, trajectory, end),
         windows=jax.tree.map(lambda all_, new: all_.at[point].add(new), state.windows, tally(env, outcome)),
         last_quarter=state.last_quarter + tally(env, outcome, steps >= start.total * 3 // 4),
+        broken_rule=jnp.maximum(state.broken_rule, jnp.max(outcome.broken_rule)),
     )
 
 
@@ -141,24 +150,50 @@ def has_diverged(state: TrainState) -> Array:
     return ~jnp.all(jnp.array([jnp.isfinite(leaf).all() for leaf in watched]))
 
 
-def finish(state: TrainState, eval_episodes: int = EVAL_EPISODES) -> Result:
-    """Evaluate the policy on the task as it now stands, and gather the curves."""
-    stride, names = steps_per_update(state.method), metric_names(state.env)
+def conclude(state: TrainState, eval_episodes: int) -> tuple[Result, Evaluation]:
+    """The result as far as training gives it, and the evaluation that is to complete it."""
+    method, policy = state.method, state.policy
+    stride, names = steps_per_update(method), metric_names(state.env)
     env = state.env.at_step(state.updates_done * stride)
-    evaluation, episode = evaluate(state.streams.evaluation, env, state.method, state.policy, eval_episodes)
+    if method.max_cost is not None:
+        key = jax.random.fold_in(state.streams.method, state.updates_done)
+        policy = within_limit(key, env, method, policy, method.safest_params(env, state.learner))
     ends = (1 + jnp.arange(len(state.windows.sums))) * _updates_per_point(state.n_updates)
-    return Result(
+    result = Result(
         curve={"steps": jnp.minimum(ends, state.n_updates) * stride, **state.windows.means(names)},
-        training=state.last_quarter.means(names),
-        evaluation=evaluation,
-        policy=state.policy,
-        diverged=has_diverged(state) | ~jnp.isfinite(evaluation["return"]),
-        episode=episode,
+        training=evaluation.unless_broken(state.last_quarter.means(names), state.broken_rule),
+        evaluation={},
+        policy=policy,
+        diverged=has_diverged(state),
+        episode={},
         settings={},
+        broken_rule=state.broken_rule,
+    )
+    begun = evaluation.start(state.streams.evaluation, env.for_evaluation(), method, policy, eval_episodes)
+    return result, begun.replace(broken_rule=state.broken_rule)
+
+
+def complete(result: Result, verdict: evaluation.Verdict) -> Result:
+    """Works on the host's arrays too."""
+    total = verdict.scores["return"]
+    finite = abs(total) < math.inf
+    return result._replace(
+        evaluation=verdict.scores,
+        episode=verdict.episode,
+        diverged=result.diverged | ~finite,
+        broken_rule=verdict.broken_rule,
     )
 
 
+@standard_numerics()
+def finish(state: TrainState, eval_episodes: int = EVAL_EPISODES) -> Result:
+    """Evaluate the policy on the task as it now stands, and gather the curves."""
+    result, begun = conclude(state, eval_episodes)
+    return complete(result, evaluation.play_all(begun))
+
+
 @functools.partial(jax.jit, static_argnames=("steps", "eval_episodes"))
+@standard_numerics()
 def train(key: Array, env: Env, method: Method, steps: int, eval_episodes: int = EVAL_EPISODES) -> Result:
     """Train for `steps` environment steps, rounded up to whole rollouts, and evaluate."""
     state = init(key, env, method, steps)

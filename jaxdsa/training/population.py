@@ -14,8 +14,9 @@ from jaxdsa.errors import ConfigError, unknown
 from jaxdsa.methods import Method
 from jaxdsa.settings import Declaration, as_arrays, declarations, parse, read
 from jaxdsa.training import loop
-from jaxdsa.training.evaluation import EVAL_EPISODES, score
+from jaxdsa.training.evaluation import EVAL_EPISODES, Evaluation, play_all, score
 from jaxdsa.training.loop import Result, TrainState
+from jaxdsa.training.numerics import standard_numerics
 
 _NEAR_LIMIT = 1.05  # a cost this close counts as within its limit, since a few episodes measure it roughly
 OPTIONS = {
@@ -126,7 +127,7 @@ def _ranking(key: Array, members: TrainState, episodes: int) -> Array:
         )
         scores, metric = score(key, env, method, member.policy, episodes)[0], env.objective or env.main_metric
         loss, excess = scores[metric] if metric in env.lower_is_better else -scores[metric], jnp.float32(0)
-        if (limit := getattr(method, "cost_limit", None)) is not None and env.cost_metric:
+        if (limit := method.max_cost) is not None and env.cost_metric:
             excess = jnp.maximum(scores[env.cost_metric] - _NEAR_LIMIT * limit, 0)
         return loss, jnp.where(loop.has_diverged(member) | jnp.isnan(loss), jnp.inf, excess)
 
@@ -153,7 +154,7 @@ def _replace_worst(state: PopulationState) -> TrainState:
         }
         learner = method.inherit(heir.learner, donor.learner)
         # The heir stays in its own episodes, which its replay continues.
-        own = {"streams": heir.streams, "lanes": heir.lanes}
+        own = {"streams": heir.streams, "lanes": heir.lanes, "broken_rule": heir.broken_rule}
         return donor.replace(method=_with_values(method, values), learner=learner, **own)
 
     heirs = jax.vmap(succeed)(_rows(members, worst), _rows(members, donors), factors)
@@ -176,12 +177,13 @@ def step(state: PopulationState) -> PopulationState:
     )
 
 
-def finish(state: PopulationState, eval_episodes: int) -> Result:
+def conclude(state: PopulationState, eval_episodes: int) -> tuple[Result, Evaluation]:
     """The best member, scored on episodes that did not choose it. The curve is that of its ancestors."""
     key = jax.random.fold_in(state.key, state.updates_done)
     winner = _rows(state.members, _ranking(key, state.members, state.population.episodes)[0])
     values = {name: read(winner.method, name) for name, _, _ in state.population.ranges}
-    return loop.finish(winner, eval_episodes)._replace(settings=values)
+    result, begun = loop.conclude(winner.replace(broken_rule=state.members.broken_rule.max()), eval_episodes)
+    return result._replace(settings=values), begun
 
 
 def pbt(
@@ -192,7 +194,9 @@ def pbt(
 
 
 @functools.partial(jax.jit, static_argnums=(3, 4, 5))
+@standard_numerics()
 def _train(key: Array, env: Env, method: Method, steps: int, episodes: int, population: Population) -> Result:
     state = init(key, env, method, steps, population)
     state, _ = jax.lax.scan(lambda state, _: (step(state), None), state, length=state.members.n_updates)
-    return finish(state, episodes)
+    result, begun = conclude(state, episodes)
+    return loop.complete(result, play_all(begun))

@@ -7,6 +7,7 @@ import jax.numpy as jnp
 from jax import Array
 
 from jaxdsa.envs import Env, TimeStep
+from jaxdsa.envs.checker import broken_rule
 from jaxdsa.keys import ordinary
 from jaxdsa.methods.protocol import Clock, Decision, Method, Trajectory, View
 
@@ -26,6 +27,7 @@ class Outcome(NamedTuple):
     done: Array
     metrics: dict[str, Array]  # the task's, and `return`
     weights: dict[str, Array]
+    broken_rule: Array | int = 0
 
 
 def _visible(method: Method, ts: TimeStep) -> TimeStep:
@@ -60,10 +62,11 @@ def play(
     actions = decision.actions.astype(jnp.int32)
     state, ts = env.step(chance[0], lane.state, actions)
     earned = lane.earned + (ts.reward - ts.extras.get("shaping", 0.0)).mean()
+    broken = broken_rule(env, lane.view.action_mask, lane.view.age + 1, ts)
     ts = _visible(method, ts)
     lane = _lane(env, state, ts, actions, lane.view.age + 1, earned)
     metrics = {name: jnp.float32(value) for name, value in {**ts.metrics, "return": lane.earned}.items()}
-    outcome = Outcome(ts.reward, ts.terminated, ts.terminated | ts.truncated, metrics, ts.weights)
+    outcome = Outcome(ts.reward, ts.terminated, ts.terminated | ts.truncated, metrics, ts.weights, broken)
     return Decision(method.observe(env, decision.memory, actions, ts), actions, decision.notes), lane, outcome
 
 

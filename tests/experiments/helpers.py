@@ -12,7 +12,8 @@ TINY = (*TINY_TASK, "method=greedy", "method.alpha=0.1,0.5", "seeds=7,1,4")
 
 
 def plan_of(*arguments):
-    return make_plan(read_config(arguments), UserModules([Path.cwd()]))
+    with UserModules([Path.cwd()]) as modules:
+        return make_plan(read_config(arguments), modules)
 
 
 def rows(plan):

@@ -12,10 +12,13 @@ import pytest
 
 import jaxdsa
 from jaxdsa.errors import ConfigError
-from jaxdsa.experiments import api, folder, interrupts, worker
+from jaxdsa.experiments import api, folder, interrupts, schedule, worker
 from jaxdsa.experiments.interrupts import Interrupted
 from jaxdsa.store import checkpoints
+from jaxdsa.training import devices
 from jaxdsa.training.engine import Engine
+from jaxdsa.training.footprint import footprint
+from jaxdsa.training.layout import Layout
 from tests.experiments.helpers import TINY, TINY_TASK, plan_of, snapshot
 
 SWEEP = (*TINY_TASK, "method=greedy", "method.alpha=0.1,0.5")
@@ -91,7 +94,65 @@ def test_a_signal_saves_between_timed_checkpoints_too(monkeypatch):
     after_chunk(monkeypatch, 1, lambda: signal.raise_signal(signal.SIGTERM))
     with pytest.raises(Interrupted):
         jaxdsa.run(*TINY, out="a", quiet=True)
-    assert [path.name for path in Path("a").glob("checkpoints/state-*/*")] == ["1"]
+    assert [path.name for path in Path("a").glob("checkpoints/state-*/[0-9]*")] == ["1"]
+
+
+def test_a_signal_in_a_long_evaluation_saves_the_training_and_does_not_wait(monkeypatch):
+    arguments, rounds = (*TINY_TASK[:4], "method=greedy", "n_seeds=2", "eval_episodes=320"), []
+    unbroken, finish = jaxdsa.run(*arguments, out="unbroken", quiet=True), Engine.finish
+
+    def signalled(self, state, pause):
+        signal.raise_signal(signal.SIGTERM)
+        return finish(self, state, lambda: (rounds.append(1), pause()))
+
+    with monkeypatch.context() as patch, pytest.raises(Interrupted):
+        patch.setattr(Engine, "finish", signalled)
+        jaxdsa.run(*arguments, out="a", quiet=True)
+    assert len(rounds) == 1
+    monkeypatch.setattr(Engine, "advance", None)
+    assert api.resume("a", quiet=True).runs.equals(unbroken.runs)
+
+
+@pytest.mark.parametrize("updates", [0, 2])
+def test_a_smaller_machine_goes_on_in_narrower_blocks(reference, monkeypatch, started, updates):
+    monkeypatch.setattr(schedule, "choose_layout", lambda job, n_runs: Layout(1, 5))
+    calls = after_chunk(monkeypatch, updates or 4, lambda: signal.raise_signal(signal.SIGTERM))
+    with pytest.raises(Interrupted):
+        jaxdsa.run(*TINY, "checkpoint_seconds=0", out="a", quiet=True)
+    room_for_two = int(2.5 * footprint(plan_of(*TINY).settings[0].job).total / 0.6)
+    monkeypatch.setattr(devices, "device_memory", lambda: room_for_two)
+    with pytest.warns(UserWarning, match="blocks of 5 runs do not fit.* blocks of 2. Rounding"):
+        resumed = api.resume("a", quiet=True)
+    assert started == [[7, 1, 4, 7, 1], [4]] and sum(calls) == (2 + 3 * 2 + 4 if updates else 4 + 4)
+    pd.testing.assert_frame_equal(resumed.runs, reference.runs, rtol=1e-5)
+    assert not list(Path("a").glob("checkpoints/state-*"))
+
+
+def test_seeds_added_in_mid_training_cost_no_saved_update(monkeypatch, started):
+    after_chunk(monkeypatch, 2, lambda: signal.raise_signal(signal.SIGTERM))
+    with pytest.raises(Interrupted):
+        jaxdsa.run(*TINY, "checkpoint_seconds=0", out="a", quiet=True)
+    jaxdsa.run(*SWEEP, "seeds=9,7,1,4", out="a", quiet=True)
+    assert started == [[7, 1], [9, 4], [9, 7], [1, 4]]
+
+
+@pytest.mark.parametrize("name", ["episodes.npz", "curves.parquet"])
+def test_scores_outlive_the_checkpoints_and_any_other_file(reference, finished, started, name):
+    shutil.rmtree(finished / "checkpoints")
+    (finished / name).unlink()
+    with pytest.warns(UserWarning, match=name):
+        assert api.resume(finished, quiet=True).runs.equals(reference.runs)
+    assert started == [] and runs_csv(finished) == runs_csv(reference.directory)
+
+
+def test_lost_scores_are_named_and_nothing_is_overwritten(finished):
+    shutil.rmtree(finished / "checkpoints")
+    (finished / "scores.parquet").write_bytes((finished / "scores.parquet").read_bytes()[:-1])
+    before = snapshot(finished)
+    for command in (jaxdsa.load, api.resume, lambda out: jaxdsa.run(*TINY, out=out)):
+        with pytest.raises(ConfigError, match=r"scores\.parquet is damaged"):
+            command(finished)
+    assert snapshot(finished) == before
 
 
 def test_a_full_disk_loses_no_finished_run(reference, monkeypatch, started):

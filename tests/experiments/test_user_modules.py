@@ -62,14 +62,10 @@ def test_a_users_method_runs_diverges_alone_and_is_imported_only_when_allowed():
             command()
     assert not Path("imported").exists()
 
-    for command in (
-        lambda: api.resume("a", ["my_module"]),
-        lambda: evaluate(Path("a"), [], Path("b"), ["my_module"]),
-    ):
-        with pytest.raises(ConfigError, match="code of my_module has changed"):
-            command()
-    write("study/my_constants.py", "FIRST = 0")
-    assert api.resume("a", ["my_module"], quiet=True).runs.equals(results.runs)
+    with pytest.raises(ConfigError, match="code of my_module has changed"):
+        jaxdsa.run("study/a.yaml", *TINY_TASK, "env.p_on=0", "method.Weight=-1,2", out="a")
+    with pytest.warns(UserWarning, match="my_constants.py has changed or is gone. Using the copy"):
+        assert api.resume("a", ["my_module"], quiet=True).runs.equals(results.runs)
 
 
 def test_an_edit_is_picked_up_within_one_process(monkeypatch):
@@ -96,8 +92,10 @@ def test_a_module_that_cannot_be_imported_is_bad_input():
 @pytest.mark.parametrize("key", ["mixer", "MIXER"])
 def test_a_part_is_not_imported_without_leave_however_its_key_is_spelt(key, monkeypatch):
     monkeypatch.syspath_prepend("study")
-    modules = UserModules([Path("study")], allowed=[])
-    with pytest.raises(ConfigError, match="--allow-import my_module"):
+    with (
+        UserModules([Path("study")], allowed=[]) as modules,
+        pytest.raises(ConfigError, match="--allow-import my_module"),
+    ):
         build_method("vdn", jaxdsa.make_env("dsa"), "tuned", {key: "my_module:Spread"}, modules)
     assert not Path("imported").exists()
 
@@ -111,3 +109,25 @@ def test_a_task_that_breaks_the_protocol_is_refused():
     )
     with pytest.raises(ConfigError, match="no metric may be named"):
         api.dry_run("env=my_task:Clashing", "method=random")
+
+
+def test_a_mended_module_is_tried_again_by_the_same_command_or_by_a_resume(capsys):
+    source = (
+        "import jaxdsa\nclass Mine(jaxdsa.Method):\n    def act(self, key, env, params, memory, view, _):\n"
+    )
+    source += "        return jaxdsa.Decision(memory, view.{} * 0)\n"
+    command = (*TINY_TASK, "method=random,mine:Mine", "n_seeds=1")
+
+    def statuses(attribute, start):
+        write("mine.py", source.format(attribute))
+        return list(start().runs["status"])
+
+    for folder, again in (
+        ("a", lambda: jaxdsa.run(*command, out="a")),
+        ("b", lambda: api.resume("b", ["mine"])),
+    ):
+        assert statuses("last_acton", lambda: jaxdsa.run(*command, out=folder)) == ["ok", "failed"]  # noqa: B023
+        assert statuses("lastaction", again) == ["ok", "failed"]
+        assert len(evaluate(Path(folder), [], Path(f"{folder}-scored"), quiet=True).runs) == 1
+        assert statuses("last_action", again) == ["ok", "ok"]
+        assert len(list(Path(folder).glob("inputs/code-*"))) == 1

@@ -10,7 +10,7 @@ import jaxdsa
 from jaxdsa import ConfigError, make_env, make_method
 from jaxdsa.envs.spectrum.bounds import least_pu_collision
 from jaxdsa.methods import METHODS
-from jaxdsa.methods.lagrange import Multiplier
+from jaxdsa.methods.lagrange import Multiplier, Safest
 from tests.envs.spectrum.play import mean, play
 
 
@@ -29,10 +29,28 @@ def trained(env, method, steps, episodes=128, **swept):
 def test_a_limit_is_held_and_a_slack_one_costs_nothing():
     env = make_env("dsa", n_agents=3, n_channels=3, idle_action=True, history=1)
     found = trained(env, make_method("mappo", env, cost_limit=0.15), 12_000, cost_limit=[0.15, 0.5])
-    assert found["pu_collision"] == approx([0.15, 0.375], rel=0.1)
+    assert found["pu_collision"] == approx([0.15, 0.375], rel=0.1) and found["pu_collision"][0] <= 0.15
     # Sending blindly up to the limit earns 0.15 / 0.375 of the most. The reported return has no price in it.
     assert found["throughput"][0] > 0.9 * 0.4 * 3.678 and found["throughput"][1] == approx(3.678, rel=0.03)
     assert found["return"] == approx(120 * found["throughput"], rel=1e-4)
+
+
+@pytest.mark.parametrize("settings", [{}, {"shared": False, "head_layers": 1, "network": "gru"}], ids=str)
+def test_with_an_idle_action_even_a_policy_that_learned_nothing_keeps_its_limit(settings):
+    env = make_env("dsa", n_agents=4, n_channels=2, idle_action=True, history=1, episode_length=60)
+    limits = np.array([0.02, 0.1, 0.2, 0.3])
+    found = trained(
+        env, make_method("ippo", env, cost_limit=0.1, lr=0, **settings), 20, 32, cost_limit=limits
+    )
+    assert (found["pu_collision"] <= limits).all() and (found["pu_collision"][:3] > 0.6 * limits[:3]).all()
+    assert found["pu_collision"][3] == approx(0.25, abs=0.02)  # uniform play, which needed no change
+
+
+def test_the_safest_actor_is_that_of_the_cheapest_time_in_the_second_half():
+    safest = Safest.initial(0.0)
+    for update, cost in enumerate([0.0] * 10 + [0.5] * 200 + [0.2] * 50 + [0.4] * 40):
+        safest = safest.after(float(update), cost * 10, 10, 0.3, update / 300)
+    assert safest.actor == 259
 
 
 def test_the_price_follows_the_rewards_scale_and_is_never_negative():

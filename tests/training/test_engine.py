@@ -29,17 +29,27 @@ def test_each_run_of_a_padded_block_is_the_pure_function_of_its_seed(engine):
         alone = train(jax.random.key(seed), job.env, job.method, job.steps, job.eval_episodes)
         for found, expected in zip(jax.tree.leaves(block), jax.tree.leaves(alone), strict=True):
             np.testing.assert_allclose(found[row], expected, rtol=1e-5)
-    scores, _ = evaluate_policies(JOBS, SEEDS, jax.tree.map(lambda leaf: leaf[:2], block.policy))
+    scores = evaluate_policies(JOBS, SEEDS, jax.tree.map(lambda leaf: leaf[:2], block.policy)).scores
     np.testing.assert_allclose(scores["throughput"], block.evaluation["throughput"][:2], rtol=1e-5)
 
 
 def test_chunks_and_a_visit_to_the_host_change_no_bit(engine):
-    whole = engine.to_host(engine.advance(engine.start(JOBS, SEEDS), 8))
-    saved = engine.to_host(engine.advance(engine.start(JOBS, SEEDS), 3))
+    whole = dict(engine.to_host(engine.advance(engine.start(JOBS, SEEDS), 8)))
+    saved = dict(engine.to_host(engine.advance(engine.start(JOBS, SEEDS), 3)))
     for _ in range(2):  # the saved arrays survive being advanced from
-        jax.tree.map(
-            np.testing.assert_array_equal, engine.to_host(engine.advance(engine.from_host(saved), 5)), whole
-        )
+        resumed = engine.advance(engine.from_host(saved, [0, 1]), 5)
+        jax.tree.map(np.testing.assert_array_equal, dict(engine.to_host(resumed)), whole)
+
+
+def test_an_evaluation_cut_anywhere_gives_the_scores_and_the_picture_of_one_call(monkeypatch):
+    job = dataclasses.replace(JOB, eval_episodes=70)
+    engine, pauses = Engine(job, Layout(1, 1)), []
+    state = engine.advance(engine.start([job], [3]), job.n_updates)
+    whole = engine.finish(state)
+    monkeypatch.setattr("jaxdsa.training.engine._FIRST_STEPS", 3)
+    monkeypatch.setattr("jaxdsa.training.engine._CALL_SECONDS", 0)
+    jax.tree.map(np.testing.assert_array_equal, engine.finish(state, lambda: pauses.append(1)), whole)
+    assert len(pauses) == 8 + 10 + 10 - 1
 
 
 def test_runs_that_do_not_divide_among_three_cores_or_three_accelerators():
@@ -51,7 +61,7 @@ from tests.training.test_engine import JOB, Engine, Layout
 def scores(layout):
     engine = Engine(JOB, layout)
     state = engine.advance(engine.start([JOB] * 5, range(5)), 3)
-    state = engine.advance(engine.from_host(engine.to_host(state)), JOB.n_updates - 3)
+    state = engine.advance(engine.from_host(dict(engine.to_host(state)), range(5)), JOB.n_updates - 3)
     assert len({device for part in state for device in part.updates_done.devices()}) == layout.devices
     return engine.finish(state).evaluation["throughput"][:5]
 on_cores = scores(Layout(3, 2))

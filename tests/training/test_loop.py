@@ -147,3 +147,13 @@ def test_a_users_own_vmap_over_a_recurrent_learner_does_not_hang(pytestconfig):
     command = [sys.executable, "-c", RECURRENT_SEEDS]
     printed = subprocess.check_output(command, cwd=pytestconfig.rootpath, timeout=300)
     assert printed.split() == [b"8", b"64"]
+
+
+@pytest.mark.parametrize("name", ["vdn", "mappo"])
+def test_a_loop_that_runs_past_the_budget_keeps_the_last_rates(name):
+    """Both rates have decayed to 0 by then, so the weights stay. Below 0 they would unlearn."""
+    method = method_with(name, DSA, lr_decay=1, entropy_decay=1, rollout_length=6, warmup=0, hidden=8)
+    step, state, weights = quick(jaxdsa.step), jaxdsa.init(KEY, DSA, method, steps=24), []
+    for _ in range(3 * state.n_updates):
+        weights.append((state := step(state)).policy.params["params"]["identity"])
+    assert (weights[2] != weights[3]).any() and (weights[3] == weights[-1]).all()

@@ -1,0 +1,201 @@
+"""Importing the user's modules afresh, and noting every file of the user's that they run or read."""
+
+import contextlib
+import functools
+import importlib.abc
+import importlib.machinery
+import importlib.util
+import os
+import sys
+import sysconfig
+from collections import defaultdict
+from collections.abc import Iterator, Sequence
+from pathlib import Path
+from types import CodeType, FrameType, ModuleType
+from typing import Any
+
+from jaxdsa.store.inputs import Content
+
+# Never the user's code, even in a checkout: a second copy of one of these would not work with the first.
+FRAMEWORK = ("jaxdsa", "jax", "jaxlib", "flax", "optax", "chex", "orbax", "numpy", "scipy", "jaxmarl")
+_STANDARD_LIBRARY = sysconfig.get_path("stdlib")
+_watches: list["ImportWatch"] = []
+
+
+class ImportWatch(importlib.abc.MetaPathFinder):
+    """The user's code is whatever is not installed, and any package that a setting names."""
+
+    def __init__(self, folders: Sequence[Path]) -> None:
+        self.folders = [folder.resolve() for folder in folders]
+        self.redirects: dict[str, Path] = {}  # where to find these modules, wherever else they may be
+        self.modules: dict[str, Path] = {}
+        self.contents: dict[Path, Content] = {}  # as first read, whatever happens to the file later
+        self.uses: dict[Path, set[Path]] = defaultdict(set)
+        self._claimed: set[str] = set()
+        self._hidden: dict[str, ModuleType] = {}
+        self._reading = False
+
+    @contextlib.contextmanager
+    def active(self) -> Iterator[None]:
+        """Meanwhile the user's modules that were already imported are set aside, since they may be stale."""
+        _install_audit_hook()
+        importlib.invalidate_caches()
+        before = sys.path, sys.dont_write_bytecode
+        self._hidden |= self._take_out_modules()
+        sys.path, sys.dont_write_bytecode = [*map(str, self.folders), *sys.path], True
+        sys.meta_path.insert(0, self)
+        _watches.append(self)
+        try:
+            yield
+        finally:
+            _watches.remove(self)
+            sys.meta_path.remove(self)
+            self._take_out_modules()
+            sys.modules.update(self._hidden)
+            sys.path, sys.dont_write_bytecode = before
+
+    @property
+    def is_active(self) -> bool:
+        return self in _watches
+
+    def claim(self, name: str) -> None:
+        """Count the package of this module as the user's, even if it is installed."""
+        package = name.partition(".")[0]
+        if package not in (*self._claimed, *FRAMEWORK, *sys.stdlib_module_names):
+            self._claimed.add(package)
+            self._hidden |= self._take_out_modules(package)
+
+    def content(self, file: Path) -> Content:
+        if file not in self.contents:
+            self._reading = True
+            try:
+                self.contents[file] = Content.of(file)
+            finally:
+                self._reading = False
+        return self.contents[file]
+
+    def find_spec(self, name: str, path: Any = None, target: Any = None) -> Any:
+        if name in self.redirects:
+            spec = importlib.util.spec_from_file_location(name, self.redirects[name])
+        else:
+            others = (each for each in sys.meta_path if each is not self and hasattr(each, "find_spec"))
+            spec = next(filter(None, (each.find_spec(name, path, target) for each in others)), None)
+        if spec is None:  # a folder without __init__.py, perhaps, that is no longer there
+            is_package = any(module.startswith(f"{name}.") for module in self.redirects)
+            return importlib.machinery.ModuleSpec(name, None, is_package=True) if is_package else None
+        if isinstance(spec.loader, importlib.machinery.SourceFileLoader):
+            file = Path(spec.loader.path).resolve()
+            if name in self.redirects or self._is_users(name, file):
+                self.modules[name], spec.loader = file, _Loader(name, spec.loader.path, self)
+                self.note(file, sys._getframe())
+        return spec
+
+    def note(self, file: Path, frame: FrameType | None) -> None:
+        """Count `file` as used by the user's code that is running in `frame` or has called it."""
+        self.content(file)
+        if user := self._calling_file(frame)[0]:
+            self.uses[user].add(file)
+
+    def opened(self, name: str, frame: FrameType) -> None:
+        """Code can also be run from its path, and a module can take its constants from a data file."""
+        user, through = (None, set()) if self._reading else self._calling_file(frame)
+        if user is None or through & {"jax", "linecache"}:  # the compilation cache, and tracebacks
+            return
+        file = Path(name).resolve()
+        if file.parent.name == "__pycache__":
+            file = file.parent.with_name(f"{file.name.partition('.')[0]}.py")
+        if file.suffix == ".py":
+            wanted = not _is_library(file)
+        else:
+            inside = [file.relative_to(f) for f in (user.parent, *self.folders) if file.is_relative_to(f)]
+            visible = any(not any(part.startswith(".") for part in path.parts) for path in inside)
+            installed = _is_library(file) and not _is_library(user)
+            wanted = visible and not installed and not through & {"importlib", "_frozen_importlib_external"}
+        if wanted and file.is_file():
+            self.note(file, frame)
+
+    def _calling_file(self, frame: FrameType | None) -> tuple[Path | None, set[str]]:
+        """The user's file that is nearest on the stack, and the packages that it called on the way here."""
+        through = set[str]()
+        while frame is not None:
+            file = _resolved(frame.f_code.co_filename)
+            if file in self.contents:
+                return file, through
+            through.add(str(frame.f_globals.get("__name__")).partition(".")[0])
+            frame = frame.f_back
+        return None, through
+
+    def _is_users(self, name: str, location: Path) -> bool:
+        package = name.partition(".")[0]
+        if package in (*FRAMEWORK, *sys.stdlib_module_names, "__main__", "__mp_main__"):
+            return False
+        if package in self._claimed or self.modules.get(name) == location:
+            return True
+        # `pip install --target` leaves no sign but its records, beside the packages.
+        root = next(
+            (folder.parent for folder in (location, *location.parents) if folder.stem == package), None
+        )
+        targeted = root is not None and root not in self.folders and _has_installs(root)
+        return not (_is_library(location) or targeted)
+
+    def _take_out_modules(self, package: str | None = None) -> dict[str, ModuleType]:
+        """Compiled extensions stay, since they cannot be imported twice."""
+        taken = {}
+        for name, module in list(sys.modules.items()):
+            spec = module.__dict__.get("__spec__") if type(module) is ModuleType else None
+            if spec is None or package not in (None, name.partition(".")[0]):
+                continue
+            if spec.origin is None:
+                found = [*(spec.submodule_search_locations or ())]
+                ours = all(self._is_users(name, _resolved(folder)) for folder in found) and (
+                    found or any(each.startswith(f"{name}.") for each in self.redirects)
+                )
+            else:
+                ours = spec.origin.endswith(".py") and self._is_users(name, _resolved(spec.origin))
+            if ours:
+                taken[name] = module
+        for name in taken:
+            del sys.modules[name]
+        return taken
+
+
+class _Loader(importlib.machinery.SourceFileLoader):
+    """Runs the very bytes that were noted. Cached bytecode can hide an edit made within the same second."""
+
+    def __init__(self, name: str, path: str, watch: ImportWatch) -> None:
+        super().__init__(name, path)
+        self.watch = watch
+
+    def get_code(self, fullname: str) -> CodeType:
+        source = self.watch.content(Path(self.path).resolve()).data
+        return self.source_to_code(self.get_data(self.path) if source is None else source, self.path)
+
+
+@functools.cache
+def _resolved(name: str) -> Path:
+    return Path(name).resolve() if os.path.isabs(name) else Path(name)
+
+
+def _is_library(path: Path) -> bool:
+    loaded = (getattr(sys.modules.get(name), "__path__", ()) for name in FRAMEWORK)
+    homes = [_STANDARD_LIBRARY, *(folder for folders in loaded for folder in folders)]
+    installed = not {"site-packages", "dist-packages"}.isdisjoint(path.parts)
+    return installed or any(path.is_relative_to(_resolved(home)) for home in homes)
+
+
+@functools.cache
+def _has_installs(folder: Path) -> bool:
+    return any(folder.glob("*.dist-info"))
+
+
+@functools.cache
+def _install_audit_hook() -> None:
+    """Python cannot remove such a hook, so there is one, which does nothing while no watch is active."""
+
+    def audit(event: str, arguments: tuple) -> None:
+        if event == "open" and _watches:
+            name, _, flags = arguments
+            if isinstance(name, str | os.PathLike) and not flags & (os.O_WRONLY | os.O_RDWR):
+                _watches[-1].opened(os.fsdecode(name), sys._getframe())
+
+    sys.addaudithook(audit)
