@@ -115,7 +115,7 @@ def _limits(settings: Sequence[Setting]) -> Iterator[str]:
         cost = group[0].info["cost_metric"] or "the cost (unchecked, since no cost_metric is known)"
         yield f"Trained to keep {cost} within {limit:g}: {listing(s.label for s in group)}."
     if any(setting.over_limit for setting in limited):
-        yield f"Over limit: in evaluation the mean is above it, or a seed is by more than {COST_NOISE:.0%}."
+        yield f"Over limit: the mean of all seeds in evaluation is above it, or one by {COST_NOISE:.0%}."
 
 
 def _unnamed(setting: Setting, kind: str, values: Mapping[str, Any], said: Container[str]) -> dict[str, Any]:

@@ -73,7 +73,7 @@ class Setting:
     def label(self) -> str:
         return str(self.row["method_label"])
 
-    @property
+    @cached_property
     def name(self) -> str:
         return show_name(self.label, self.method_values)
 
@@ -97,7 +97,7 @@ class Setting:
         """The task's exact values, which say nothing of training if evaluation is held out."""
         return {} if phase == "train" and self.info["held_out"] else self.info["exact"]
 
-    @property
+    @cached_property
     def task(self) -> str:
         return show_name(str(self.row["env_label"]), self.task_values)
 

@@ -7,7 +7,7 @@ import jax.numpy as jnp
 from flax import struct
 from jax import Array
 
-from jaxdsa.settings import DataFile, Settings, declarations, read
+from jaxdsa.settings import Settings, declarations, file_type, read
 
 
 class TimeStep(struct.PyTreeNode):
@@ -87,7 +87,8 @@ class Env(Settings):
 
     def is_held_out(self, trained: Self) -> bool:
         """Whether evaluation meets what training on `trained` never did: another form, or another file."""
-        return self.for_evaluation() is not self or not _digests(self) <= _digests(trained)
+        other_file = trained is not self and not _digests(self) <= _digests(trained)
+        return other_file or self.for_evaluation() is not self
 
     def retested(self, changes: dict[str, Any]) -> dict[str, Any]:
         """All settings to change, when policies trained on this task are to be scored with `changes`."""
@@ -152,7 +153,8 @@ class Env(Settings):
 
 
 def _digests(env: Env) -> set[str]:
-    return {value.digest for name in declarations(env) if isinstance(value := read(env, name), DataFile)}
+    files = (read(env, name) for name, declared in declarations(env).items() if file_type(declared))
+    return {file.digest for file in files if file}
 
 
 @jax.jit
