@@ -8,6 +8,8 @@ import threading
 from collections.abc import Callable, Iterator, Sequence
 from typing import Any
 
+import jax
+
 from jaxdsa import jax_internals
 from jaxdsa.errors import ConfigError
 from jaxdsa.experiments import links
@@ -93,6 +95,24 @@ def join(coordinator: str | None, n_processes: int | None, process_id: int | Non
     views = on_each(lambda: [socket.gethostname(), devices.gpus_in_view()])
     sharing = [host for host, view in enumerate(views) if view == views[process_id]]
     devices.share_gpus(sharing.index(process_id), len(sharing))
+    if devices.has_tpu():
+        _join_slice(coordinator)
+
+
+def _join_slice(coordinator: str) -> None:
+    """The hosts of a TPU slice are one system to JAX, and Orbax then saves nothing without JAX's service."""
+    name, port = links.host_and_port(coordinator)
+    family, address = links.listening_address(name, port)
+    # No array crosses hosts, and jaxdsa handles SIGTERM itself.
+    jax.config.update("jax_cpu_collectives_implementation", None)
+    jax.config.update("jax_enable_preemption_service", False)
+    jax.distributed.initialize(
+        coordinator,
+        count(),
+        index(),
+        cluster_detection_method="deactivate",
+        coordinator_bind_address=f"[{address}]:{port}" if family == socket.AF_INET6 else f"{address}:{port}",
+    )
 
 
 def index() -> int:

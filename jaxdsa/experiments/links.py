@@ -1,6 +1,6 @@
 """TCP connections from every host to the first, which carry lines of JSON.
 
-JAX's own coordination service is not used: it aborts every process once one of them has died.
+JAX's own coordination service will not do: it aborts every process once one of them has died.
 """
 
 import contextlib
@@ -45,12 +45,16 @@ class Link:
         self.connection.close()
 
 
-def connect(coordinator: str, n_processes: int, process_id: int) -> dict[int, Link]:
-    """This host's links, by the host at their other end, once every host has come."""
+def host_and_port(coordinator: str) -> tuple[str, int]:
     name, _, port = coordinator.rpartition(":")
     if not (name and port.isdecimal() and 0 < int(port) < 2**16):
         raise ConfigError(f"--coordinator must be HOST:PORT, not {coordinator!r}.")
-    address = name.strip("[]"), int(port)
+    return name.strip("[]"), int(port)
+
+
+def connect(coordinator: str, n_processes: int, process_id: int) -> dict[int, Link]:
+    """This host's links, by the host at their other end, once every host has come."""
+    address = host_and_port(coordinator)
     try:
         return _admit(address, n_processes) if process_id == 0 else _call(address, n_processes, process_id)
     except (OSError, UnicodeError) as error:

@@ -91,7 +91,7 @@ def device_memory() -> int:
 
 def unused_accelerator() -> str | None:
     """Advice for a machine that has an accelerator and trains on its CPU."""
-    for shows, name, extra in ((_has_nvidia_gpu, "an NVIDIA GPU", "cuda"), (_has_tpu, "a TPU", "tpu")):
+    for shows, name, extra in ((_has_nvidia_gpu, "an NVIDIA GPU", "cuda"), (has_tpu, "a TPU", "tpu")):
         if on_cpu() and shows():
             return (
                 f"This machine has {name}, but JAX is using the CPU. To use it, run "
@@ -110,7 +110,7 @@ def _has_nvidia_gpu() -> bool:
     return _exists("dev/nvidiactl") or (_exists("dev/dxg") and not another_makers)
 
 
-def _has_tpu() -> bool:
+def has_tpu() -> bool:
     # From v5 on a TPU is a VFIO group, but so is any card that is set aside for a virtual machine.
     files = glob.glob("sys/bus/pci/drivers/vfio-pci/*/vendor", root_dir=_ROOT)
     vendors = {(_ROOT / file).read_text().strip() for file in files}

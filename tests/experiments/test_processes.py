@@ -50,10 +50,11 @@ def start_hosts():
     """Starts a command as two processes that meet on loopback. Each has a compilation cache of its own."""
     processes = []
 
-    def start(*arguments):
-        command = [*JAXDSA, *arguments, "--coordinator", f"127.0.0.1:{free_port()}", "--n-processes", "2"]
+    def start(*arguments, program=JAXDSA):
+        command = [*program, *arguments, "--coordinator", f"127.0.0.1:{free_port()}", "--n-processes", "2"]
         for host in "01":
             env = {name: value for name, value in os.environ.items() if not name.startswith("JAX_")}
+            env = {name: value for name, value in env.items() if "_proxy" not in name.lower()}
             env |= {"XDG_CACHE_HOME": str(Path(f"cache-{host}").absolute()), "JAX_NUM_CPU_DEVICES": "1"}
             pipes = {"stdout": subprocess.PIPE, "stderr": subprocess.PIPE, "text": True}
             processes.append(subprocess.Popen([*command, "--process-id", host], env=env, **pipes))
@@ -75,6 +76,20 @@ def test_two_hosts_give_the_results_of_one(reference, start_hosts):
     assert any(Path("cache-1/jaxdsa").iterdir())
     # The blocks differ in width, so rounding may.
     pd.testing.assert_frame_equal(jaxdsa.load("two").runs, reference.runs, rtol=1e-5)
+
+
+def test_hosts_that_show_a_tpu_join_jaxs_service_too_and_can_save(start_hosts):
+    script = """
+import pathlib, sys, jax, numpy
+from jaxdsa.experiments import hosts
+from jaxdsa.store import checkpoints
+hosts.devices.has_tpu = lambda: True
+hosts.join(sys.argv[2], 2, int(sys.argv[6]))
+checkpoints.save_policies(pathlib.Path(), str(hosts.index()), {"weights": numpy.ones(3)})
+print(jax.process_count(), hosts.on_each(jax.process_index))
+"""
+    for host in start_hosts(program=(sys.executable, "-c", script)):
+        assert (host.communicate(timeout=600)[0], host.returncode) == ("2 [0, 1]\n", 0)
 
 
 def test_whichever_host_is_killed_the_other_saves_and_says_how_to_go_on(start_hosts):
