@@ -17,7 +17,7 @@ LADDER = """
     import jaxdsa
 
     class Ladder(jaxdsa.Env):
-        fault: float = jaxdsa.setting(0.0, "What goes wrong after action 0 has been played five times running.")
+        fault: float = jaxdsa.setting(0.0, "What goes wrong after five times action 0.")
         n_agents, n_actions, episode_length, terminates = 1, 50, 8, False
 
         def reset(self, key):

@@ -38,7 +38,7 @@ class Dice(Counter):
     [
         (Dice(), "mappo", {"rollout_length": 8, "minibatches": 2}),
         (jaxdsa.make_env("pass", size=5, horizon=6), "vdn", {"n_envs": 2, "warmup": 8, "hidden": 8}),
-        (jaxdsa.make_env("smax", map="3m"), "random", {"rollout_length": 8}),
+        (jaxdsa.make_env("smax", map="2s3z"), "random", {"rollout_length": 8}),
     ],
     ids=["own", "grid", "smax"],
 )
