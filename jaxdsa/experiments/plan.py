@@ -165,7 +165,7 @@ def _record(
         pbt=under("pbt", resolved) or None,
         sources=sources,
         files=named_files(env.built, method.built),
-        **facts_for_reports(job),
+        **facts_for_reports(job, cells=cells),
     )
 
 

@@ -41,16 +41,6 @@ class ReportFacts(pydantic.BaseModel):
     privileges: list[str]
     published: list[Published] = []
 
-    @pydantic.model_validator(mode="before")
-    @classmethod
-    def _complete(cls, record: Any) -> Any:
-        if not isinstance(record, dict) or "task_changes" in record:
-            return record
-        try:
-            return record | facts_of_format_1(record)
-        except (KeyError, TypeError, AttributeError) as error:
-            raise ValueError(f"a setting's record is incomplete: {error}") from None
-
 
 def spell(values: Mapping[str, Any]) -> str:
     """Settings as a command line gives them: "p_on=0.1, idle_action=true"."""
@@ -66,68 +56,3 @@ def spell(values: Mapping[str, Any]) -> str:
 def file_version(name: str, digest: str) -> str:
     """What to call one of two files that have the same name."""
     return f"{name}#{digest[:6]}"
-
-
-# The defaults that a record of format 1 is read against. That of any other setting is None.
-_DSA_1: dict[str, Any] = {
-    **{"n_agents": 10, "n_channels": 8, "p_on": 0.3, "p_off": 0.5, "mean_gain": 10, "noise": 0.1},
-    **{"history": 5, "episode_length": 120, "idle_action": False, "pu_sensing": False, "pu_penalty": 0},
-    **{"held_out": 0.25, "occupancy": "markov", "group_size": 1, "p_switch": 0.9, "propagation": "rayleigh"},
-    **{"sensing": "detector", "traffic": "queues", "arrivals": "bernoulli", "queue_size": 20},
-    **{"reward": "rate", "alpha": 4, "head_start": 10, "delay_over": "arrived"},
-}
-_OTHERS_1: dict[str, dict[str, Any]] = {
-    "matrix": {"game": "anti_coordination"},
-    "pass": {"size": 30, "shaping": False},
-    "secret_room": {"size": 25, "shaping": False},
-    "push_box": {"size": 15, "shaping": False},
-    "island": {"size": 10},
-    "smax": {"map": "2s3z"},
-}
-_PRICES_1 = {
-    **{name: ["delivered", "dropped", "worst_user"] for name in ("delay", "queue")},
-    **{
-        name: ["throughput", "worst_user"]
-        for name in ("collision", "su_collision", "pu_collision", "pu_hit", "switches")
-    },
-}
-
-
-def facts_of_format_1(record: Mapping[str, Any], config: Mapping[str, Any] | None = None) -> dict[str, Any]:
-    """The facts that a record of format 1 lacks. `config` is that of its meta.json.
-
-    Only `config` tells what the policies in a folder of `jaxdsa evaluate` were trained on.
-    """
-    env, cells, lower = record["env"], record["cells"], record["lower_is_better"]
-    on_dsa = "pu_collision" in lower  # a user's subclass too
-    defaults = _DSA_1 if on_dsa else _OTHERS_1.get(cells["env"], {})
-    description = scored = record.get("description", "")
-    facts: dict[str, Any] = {
-        "task_changes": {name: value for name, value in env.items() if value != defaults.get(name)},
-        "trained_on": {"description": description},
-    }
-    if on_dsa:
-        added = [name for name in ("pu_hit",) if name in lower] + ["dropped"] * bool(env.get("arrival_rate"))
-        table_metrics = list(dict.fromkeys([*record["table_metrics"], *added]))
-        facts |= {"table_metrics": table_metrics, "prices": _PRICES_1, "cost_metric": "pu_collision"}
-    if on_trace := on_dsa and bool(env.get("trace")):
-        stretch = (
-            f"the last {100 * env['held_out']:g}% of the trace" if env["held_out"] else "the whole trace"
-        )
-        scored = f"{description.partition(', trained on')[0]}, {stretch}"
-        if env["held_out"]:
-            facts |= {"scored_on": {"description": scored}, "held_out": True}
-
-    # Without the config, the mark of `jaxdsa evaluate` is that it laid out no blocks.
-    rescored = not record.get("layout") if config is None else "trained_with" in config
-    if not rescored:
-        return facts
-    changed = [key.removeprefix("env.") for key in config or cells if key.startswith("env.")]
-    entries = config["trained_with"]["env"] if config else []
-    entry: dict = next((each for each in entries if each["label"] == cells["env_label"]), {})
-    before = {name: cells.get(f"trained.env.{name}", entry[name]) for name in changed if name in entry}
-    return facts | {
-        "trained_on": {"description": "the task under trained_with in config.yaml", "values": before},
-        "scored_on": {"description": scored, "values": {name: env[name] for name in before if name in env}},
-        "held_out": on_trace and (env["held_out"] > 0 or "trace" in changed),
-    }

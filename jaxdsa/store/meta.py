@@ -76,12 +76,13 @@ def read_meta(directory: Path) -> Meta:
         content = json.loads(path.read_bytes())
         version = content.get("format_version") if isinstance(content, dict) else None
         if not isinstance(version, int) or version <= FORMAT_VERSION:
-            meta = Meta.model_validate(content)
-            return Meta.model_validate(migrate_meta(content)) if meta.format_version == 1 else meta
+            return Meta.model_validate(migrate_meta(content) if version == 1 else content)
     except pydantic.ValidationError as error:
         first = error.errors()[0]
         where = ".".join(map(str, first["loc"]))
         raise ConfigError(f"{path} is damaged or not from jaxdsa ({where}: {first['msg']}).") from None
+    except (KeyError, TypeError, AttributeError) as error:  # from the migration
+        raise ConfigError(f"{path} is damaged or not from jaxdsa ({error!r}).") from None
     except (OSError, ValueError, RecursionError) as error:
         raise ConfigError(f"{path} cannot be read ({error}). Restore it from a copy.") from None
     raise ConfigError(

@@ -10,6 +10,30 @@ import numpy as np
 # Arrays of a training state that format 1 did not have. Each starts at 0.
 _ADDED_TO_STATE = {"broken_rule", "safest"}
 
+# The defaults that a record is read against. That of any other setting is None.
+_DSA: dict[str, Any] = {
+    **{"n_agents": 10, "n_channels": 8, "p_on": 0.3, "p_off": 0.5, "mean_gain": 10, "noise": 0.1},
+    **{"history": 5, "episode_length": 120, "idle_action": False, "pu_sensing": False, "pu_penalty": 0},
+    **{"held_out": 0.25, "occupancy": "markov", "group_size": 1, "p_switch": 0.9, "propagation": "rayleigh"},
+    **{"sensing": "detector", "traffic": "queues", "arrivals": "bernoulli", "queue_size": 20},
+    **{"reward": "rate", "alpha": 4, "head_start": 10, "delay_over": "arrived"},
+}
+_OTHERS: dict[str, dict[str, Any]] = {
+    "matrix": {"game": "anti_coordination"},
+    "pass": {"size": 30, "shaping": False},
+    "secret_room": {"size": 25, "shaping": False},
+    "push_box": {"size": 15, "shaping": False},
+    "island": {"size": 10},
+    "smax": {"map": "2s3z"},
+}
+_PRICES = {
+    **{name: ["delivered", "dropped", "worst_user"] for name in ("delay", "queue")},
+    **{
+        name: ["throughput", "worst_user"]
+        for name in ("collision", "su_collision", "pu_collision", "pu_hit", "switches")
+    },
+}
+
 
 def migrate_meta(meta: dict[str, Any]) -> dict[str, Any]:
     """From the content of meta.json."""
@@ -18,8 +42,44 @@ def migrate_meta(meta: dict[str, Any]) -> dict[str, Any]:
             record["env"]["delay_over"] = (
                 "delivered" if record["env"]["arrival_rate"] is not None else "arrived"
             )
+        record |= _facts(record, meta["config"])
     migrate_config(meta["config"].get("trained_with", meta["config"]))
     return meta
+
+
+def _facts(record: Mapping[str, Any], config: Mapping[str, Any]) -> dict[str, Any]:
+    """What reports need of a record. In a folder of `jaxdsa evaluate`, `config` has what was trained on."""
+    env, cells, lower = record["env"], record["cells"], record["lower_is_better"]
+    on_dsa = "pu_collision" in lower  # a user's subclass too
+    defaults = _DSA if on_dsa else _OTHERS.get(cells["env"], {})
+    description = scored = record.get("description", "")
+    facts: dict[str, Any] = {
+        "task_changes": {name: value for name, value in env.items() if value != defaults.get(name)},
+        "trained_on": {"description": description},
+    }
+    if on_dsa:
+        added = [name for name in ("pu_hit",) if name in lower] + ["dropped"] * bool(env.get("arrival_rate"))
+        table_metrics = list(dict.fromkeys([*record["table_metrics"], *added]))
+        facts |= {"table_metrics": table_metrics, "prices": _PRICES, "cost_metric": "pu_collision"}
+    if on_trace := on_dsa and bool(env.get("trace")):
+        stretch = (
+            f"the last {100 * env['held_out']:g}% of the trace" if env["held_out"] else "the whole trace"
+        )
+        scored = f"{description.partition(', trained on')[0]}, {stretch}"
+        if env["held_out"]:
+            facts |= {"scored_on": {"description": scored}, "held_out": True}
+
+    if "trained_with" not in config:
+        return facts
+    changed = [key.removeprefix("env.") for key in config if key.startswith("env.")]
+    entries = config["trained_with"]["env"]
+    entry: dict = next((each for each in entries if each["label"] == cells["env_label"]), {})
+    before = {name: cells.get(f"trained.env.{name}", entry[name]) for name in changed if name in entry}
+    return facts | {
+        "trained_on": {"description": "the task under trained_with in config.yaml", "values": before},
+        "scored_on": {"description": scored, "values": {name: env[name] for name in before if name in env}},
+        "held_out": on_trace and (env["held_out"] > 0 or "trace" in changed),
+    }
 
 
 def _has_queues(settings: Collection[str]) -> bool:

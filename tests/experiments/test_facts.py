@@ -13,7 +13,7 @@ from jaxdsa.envs import blank_time_step
 from jaxdsa.experiments.evaluation import evaluate
 from jaxdsa.experiments.facts import facts_for_reports
 from jaxdsa.experiments.overview import describe_plan
-from jaxdsa.store.facts import facts_of_format_1
+from jaxdsa.store.migration import migrate_meta
 from jaxdsa.traces import Trace, save_trace
 from jaxdsa.training.job import Job
 from tests.analysis.synthetic import results, setting
@@ -156,10 +156,8 @@ def test_a_second_evaluation_by_the_release_does_not_claim_to_have_trained_there
     (record,) = meta["settings"].values()
     record["env"] |= {"trace": "other.npz", "held_out": 0}
     record["cells"]["env.trace"], record["layout"] = "other.npz", None
-    for config in (None, {"env.trace": ["other.npz"], "trained_with": meta["config"]}):
-        facts = facts_of_format_1(record, config)
-        assert (
-            facts["held_out"] and facts["scored_on"]["description"] == "3 users, 3 channels, the whole trace"
-        )
-        assert "recorded slots" not in facts["trained_on"]["description"]
+    meta["config"] = {"env.trace": ["other.npz"], "trained_with": meta["config"]}
+    (facts,) = migrate_meta(meta)["settings"].values()
+    assert facts["held_out"] and facts["scored_on"]["description"] == "3 users, 3 channels, the whole trace"
+    assert "recorded slots" not in facts["trained_on"]["description"]
     assert facts["trained_on"]["values"] == {"trace": "scan.npz"}
