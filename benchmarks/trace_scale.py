@@ -35,12 +35,20 @@ def table_lines(table: np.ndarray) -> list[str]:
     return [",".join(map(str, row)) for row in table.astype(int)]
 
 
+def long_lines() -> list[str]:
+    """As rtl_power_fftw writes them."""
+    return [
+        f"{868e6 + 1e5 * n:.8e} {level:.4f}" for sweep in levels(5_000, 16) for n, level in enumerate(sweep)
+    ]
+
+
 # A stretch of lines, which is repeated to fill the file, and the options.
 CASES = {
     "sweeps of 2,048 bins": (lambda: sweep_lines(200, 8, 256), []),
     "sweeps of 920 rows of one bin": (lambda: sweep_lines(50, 920, 1), []),
     "table of 0/1, 16 channels": (lambda: table_lines(levels(50_000, 16) > -75), ["--one-means", "busy"]),
     "table of dBm, 1 channel": (lambda: table_lines(levels(500_000, 1)), []),
+    "a row for each reading, 16 channels": (long_lines, []),
 }
 
 
@@ -58,6 +66,7 @@ def measure(lines: list[str], options: list[str], folder: Path) -> dict[str, flo
     return {
         "file_mb": round((folder / "scan.csv").stat().st_size / 1e6),
         "wall_seconds": round(seconds, 1),
+        "cpu_seconds": round(usage.ru_utime + usage.ru_stime, 1),
         "peak_mib": round(usage.ru_maxrss / 1024),
     }
 

@@ -102,17 +102,23 @@ def parse_rows(text: str, separator: str, first_line: int) -> Rows:
 
 def _parse_cells(cells: pa.Array) -> tuple[np.ndarray, np.ndarray]:
     cells = pc.ascii_lower(pc.utf8_trim_whitespace(cells))
-    if pc.any(pc.match_substring_regex(cells, r"^\d{1,3}\D\d{3}\D\d")).as_py():
-        for separator, point in _GROUPINGS.items():
-            is_grouped = pc.match_substring_regex(cells, _GROUPED.format(separator, point))
+    values = _numbers(cells)
+    kinds = np.full(len(cells), NUMBER, np.uint8)
+    others = np.flatnonzero(np.isnan(values))  # mostly few, and only they need the slower steps
+    cells = cells.take(others)
+    for separator, point in _GROUPINGS.items():
+        if pc.any(is_grouped := pc.match_substring_regex(cells, _GROUPED.format(separator, point))).as_py():
             cells = pc.if_else(is_grouped, pc.replace_substring_regex(cells, separator, ""), cells)
     for old, new in _RESPELLINGS.items():
         cells = pc.replace_substring(cells, old, new)
-    is_number = pc.match_substring_regex(cells, _NUMBER)
-    values = np.asarray(pc.if_else(is_number, cells, "nan").cast(pa.float64()))
-    tests = [is_number, pc.equal(cells, ""), pc.match_substring_regex(cells, _MISSING)]
-    kinds = np.select([np.asarray(test) for test in tests], [NUMBER, BLANK, MISSING], TEXT)
-    return values, kinds.astype(np.uint8)
+    values[others] = _numbers(cells)
+    tests = [~np.isnan(values[others]), pc.equal(cells, ""), pc.match_substring_regex(cells, _MISSING)]
+    kinds[others] = np.select([np.asarray(test) for test in tests], [NUMBER, BLANK, MISSING], TEXT)
+    return values, kinds
+
+
+def _numbers(cells: pa.Array) -> np.ndarray:
+    return np.array(pc.if_else(pc.match_substring_regex(cells, _NUMBER), cells, "nan").cast(pa.float64()))
 
 
 def _unquote(text: str, separator: str, first_line: int) -> str:

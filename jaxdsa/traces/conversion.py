@@ -124,10 +124,11 @@ def _treat_gaps(recording: Recording, skip: bool) -> None:
     """Counts the slots without any reading, and drops them if asked to."""
     n_gaps = 0
     for index, block in enumerate(recording.blocks):
-        if np.isnan(block[:, 0]).any():
-            is_gap = np.isnan(block).all(axis=1)
-            n_gaps += int(is_gap.sum())
-            recording.blocks[index] = block[~is_gap] if skip else block
+        suspects = np.flatnonzero(np.isnan(block[:, 0]))
+        gaps = suspects[np.isnan(block[suspects]).all(axis=1)]
+        n_gaps += len(gaps)
+        if skip:
+            recording.blocks[index] = np.delete(block, gaps, axis=0)
     recording.blocks[:] = filter(len, recording.blocks)
     if not recording.blocks or (not skip and n_gaps == recording.shape[0]):
         raise ConfigError("Every reading of these channels is missing.")

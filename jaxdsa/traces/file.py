@@ -43,7 +43,8 @@ class Trace:
         if self.edges_hz is not None and self.edges_hz.shape != (n_channels, 2):
             raise ConfigError(f"edges_hz must have the shape ({n_channels}, 2), not {self.edges_hz.shape}.")
         if (missing := self.missing) is not None:
-            if missing.dtype != bool or missing.shape != self.busy.shape or not self.busy.all(where=missing):
+            is_alike = missing.dtype == bool and missing.shape == self.busy.shape
+            if not is_alike or (np.packbits(missing) & ~np.packbits(self.busy)).any():
                 raise ConfigError("missing must be a bool array like busy, and busy True wherever it is.")
             object.__setattr__(self, "n_missing", int(np.count_nonzero(missing)))
 
@@ -71,7 +72,7 @@ def save_trace(path: str | Path, trace: Trace) -> None:
         "n_missing": np.int64(trace.n_missing),
     }
     if trace.missing is not None:
-        arrays["missing"] = np.ascontiguousarray(trace.missing)
+        arrays["missing_bits"] = np.packbits(trace.missing)
     path = Path(path)
     partial = path.with_name(f".{uuid.uuid4().hex[:8]}.partial")
     try:
@@ -121,13 +122,17 @@ def _read_trace(archive: zipfile.ZipFile) -> Trace:
         )
     edges = _read_array(archive, "edges_hz").astype(np.float64)
     threshold = float(_read_array(archive, "threshold").item())
+    busy, missing = _read_array(archive, "busy", MAX_CELLS), None
+    if "missing_bits.npy" in archive.namelist():
+        bits = _read_array(archive, "missing_bits", MAX_CELLS // 8)
+        missing = np.unpackbits(bits)[: busy.size].view(bool).reshape(busy.shape)
     return Trace(
-        busy=_read_array(archive, "busy", MAX_CELLS),
+        busy=busy,
         names=tuple(map(str, _read_array(archive, "names"))),
         edges_hz=edges if edges.size else None,
         threshold=None if math.isnan(threshold) else threshold,
         n_missing=int(_read_array(archive, "n_missing").item()),
-        missing=_read_array(archive, "missing", MAX_CELLS) if "missing.npy" in archive.namelist() else None,
+        missing=missing,
     )
 
 

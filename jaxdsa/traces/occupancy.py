@@ -27,7 +27,7 @@ def measure(recording: Recording, threshold: float) -> Occupancy:
     n_slots, n_channels = recording.shape
     n_stretches = min(n_slots, MAX_PICTURE_ROWS)
     busy = np.empty((n_slots, n_channels), bool)
-    missing = np.zeros((n_slots, n_channels), bool)  # takes no memory until it is written to
+    gaps = []  # a block's slots and its missing cells, as bits while the blocks still take up memory
     transitions = np.zeros((2, 2, n_channels), np.int64)
     sums = np.zeros((4, n_stretches, n_channels))
     previous = np.zeros((2, 1, n_channels), bool)
@@ -42,20 +42,23 @@ def measure(recording: Recording, threshold: float) -> Occupancy:
         busy[start : start + len(block)] = ~is_free
 
         before = np.concatenate([previous, states[:, :-1]], axis=1)
-        transitions += (before[:, None] & states[None]).sum(axis=2)
+        transitions += (before[:, None] & states[None]).sum(axis=2, dtype=np.int32)
         previous = states[:, -1:]
 
         stretch = np.arange(start, start + len(block)) * n_stretches // n_slots
         firsts = np.flatnonzero(np.diff(stretch, prepend=-1))
         is_missing = np.isnan(levels)
         if is_missing.any():
-            missing[start : start + len(block)] = is_missing
+            gaps.append((slice(start, start + len(block)), np.packbits(is_missing)))
         for total, part in zip(
             sums, (is_busy, is_free, is_missing, np.where(is_missing, 0, levels)), strict=True
         ):
             total[stretch[firsts]] += np.add.reduceat(part, firsts, dtype=np.float64)
         start += len(block)
-    return Occupancy(busy, missing if sums[2].any() else None, transitions, *sums)
+    missing = np.zeros_like(busy) if gaps else np.empty(0)
+    for slots, bits in gaps:
+        missing[slots] = np.unpackbits(bits, count=busy[slots].size).reshape(-1, n_channels)
+    return Occupancy(busy, missing if gaps else None, transitions, *sums)
 
 
 def fit_chain(transitions: np.ndarray) -> tuple[float, float]:

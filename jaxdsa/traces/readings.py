@@ -58,7 +58,7 @@ class Readings:
                 "pick columns with --channels, or for levels omit --one-means.",
             )
             values[is_other] = np.nan
-        return (values if self._request.one_means == "busy" else 1 - values).astype(np.float32)
+        return values if self._request.one_means == "busy" else 1 - values
 
 
 def _is_binary(sample: np.ndarray, request: Request) -> bool:
