@@ -152,7 +152,12 @@ def _register_tunings(
 ) -> np.ndarray:
     """Returns each row's low edge."""
     lows, highs, _ = _tuning(rows, units)
-    for line, low, high, n in zip(*(a.tolist() for a in (rows.lines, lows, highs, n_bins)), strict=True):
+    _, firsts, tuning = np.unique(lows, return_index=True, return_inverse=True)
+    differing = np.flatnonzero((highs != highs[firsts][tuning]) | (n_bins != n_bins[firsts][tuning]))
+    news = np.sort(np.append(firsts, differing[:1]))
+    for line, low, high, n in zip(
+        *(a[news].tolist() for a in (rows.lines, lows, highs, n_bins)), strict=True
+    ):
         if tunings.setdefault(low, (high, n)) != (high, n):
             raise ConfigError(
                 f"Line {line} has other bins than an earlier row with the same low edge. "
