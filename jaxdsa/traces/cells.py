@@ -50,6 +50,8 @@ class Rows:
 
     def filled_lengths(self) -> np.ndarray:
         """Lengths without the blank cells that a spreadsheet pads a row with."""
+        if (self.kinds[self.starts + self.lengths - 1] != BLANK).all():
+            return self.lengths
         filled = np.flatnonzero(self.kinds != BLANK)
         return filled[np.searchsorted(filled, self.starts + self.lengths) - 1] + 1 - self.starts
 

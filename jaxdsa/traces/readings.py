@@ -83,4 +83,4 @@ def compact(block: np.ndarray) -> np.ndarray:
     """Whole numbers take two characters in the file, and should not take four bytes in memory."""
     with np.errstate(over="ignore"):
         half = block.astype(np.float16)
-    return half if np.array_equal(half, block, equal_nan=True) else block
+    return half if ((half == block) | np.isnan(block)).all() else block
