@@ -71,9 +71,10 @@ def test_a_run_is_identified_by_the_content_of_its_trace(started):
 
     saved("moved.npz", [[0, 0]] * 80)
     with pytest.raises(ConfigError, match=r"other results.*env\.trace"):
-        api.resume("a")
-    with pytest.raises(ConfigError, match="changed since training"):
-        evaluation.evaluate(Path("a"), [], Path("b"))
+        jaxdsa.run("env.trace=moved.npz", *SHORT, out="a")
+    trained = api.resume("a").runs["eval_ack_rate"]  # on the folder's own copy
+    again = evaluation.evaluate(Path("a"), [], Path("same")).runs["eval_ack_rate"]
+    assert len(started) == 1 and again.tolist() == trained.tolist() and (trained < 1).all()
     assert (
         evaluation.evaluate(Path("a"), ["env.trace=moved.npz"], Path("b")).runs["eval_ack_rate"] == 1
     ).all()
