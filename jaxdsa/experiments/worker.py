@@ -30,6 +30,7 @@ CHUNK_SECONDS = 2.0  # each call allocates its working memory anew, so short chu
 CHECKPOINT_SECONDS = 30.0
 # Each of the three kinds of saving waits this many times its own cost, which keeps their sum under 5%.
 PATIENCE = 75
+_LONG_CHOICE_STEPS = 10**7  # choosing the policy to deploy cannot pause, so a long choice is saved before
 
 
 class SaveError(OSError):
@@ -105,10 +106,10 @@ class Worker:
         self.bar.skip(done * stride)
         self.state_pace.restart()
 
-        def pause() -> None:
+        def pause(save: bool = False) -> None:
             nonlocal on_disk
             stopping = bool(self.stop)
-            if done > on_disk and (stopping or self.state_pace.due):
+            if done > on_disk and (save or stopping or self.state_pace.due):
                 self._save_batch()
                 with self._saving(self.state_pace):
                     states.save_state(self.directory, block.id, ids, done, engine.to_host(state))
@@ -127,6 +128,8 @@ class Worker:
             if done < job.n_updates:
                 pause()
 
+        if job.choosing_steps * len(block.runs) > _LONG_CHOICE_STEPS:
+            pause(save=True)
         with self._timing("evaluation_seconds"):
             result = engine.finish(state, pause)
         broken = result.broken_rule[: len(block.runs)]
@@ -199,8 +202,10 @@ class Worker:
     @contextlib.contextmanager
     def _timing(self, name: str) -> Iterator[None]:
         started = time.perf_counter()
-        yield
-        self.totals[name] += time.perf_counter() - started
+        try:
+            yield
+        finally:
+            self.totals[name] += time.perf_counter() - started
 
     @contextlib.contextmanager
     def _saving(self, pace: Pace) -> Iterator[None]:

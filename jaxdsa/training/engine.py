@@ -52,7 +52,6 @@ class Engine:
 
         zero = np.int32(0)
         quick = {"xla_backend_optimization_level": 0} if on_cpu() else None  # for programs that do little
-        choosing = job.pbt or job.method.max_cost is not None
         with ThreadPoolExecutor() as pool:  # XLA compiles one program while Python traces the next
 
             def compiled(lowered: Any, options: dict | None = None) -> Any:
@@ -65,7 +64,7 @@ class Engine:
                     self._lower(play, jax.eval_shape(_without_keys, blank_evaluation), zero, zero, zero)
                 ),
                 compiled(self._lower(start, (np.uint32(0), job.numbers)), quick),
-                compiled(self._lower(conclude, stored), None if choosing else quick),
+                compiled(self._lower(conclude, stored), None if job.choosing_steps else quick),
             ]
         self._advance, self._play, self._start, self._conclude = (program.result() for program in programs)
         self.compile_seconds = time.perf_counter() - began

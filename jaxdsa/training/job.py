@@ -13,7 +13,7 @@ from jaxdsa.envs import Env
 from jaxdsa.errors import ConfigError
 from jaxdsa.methods.protocol import Method, Policy
 from jaxdsa.settings import as_arrays
-from jaxdsa.training import loop, population
+from jaxdsa.training import cost_limit, loop, population
 from jaxdsa.training.evaluation import EVAL_EPISODES, Evaluation, play_all
 from jaxdsa.training.population import Population
 
@@ -39,6 +39,13 @@ class Job:
     def steps_taken(self) -> int:
         """By all members, if the job is a population."""
         return self.n_updates * loop.steps_per_update(self.method) * (self.pbt.size if self.pbt else 1)
+
+    @property
+    def choosing_steps(self) -> int:
+        """Played after training, to pick a population's winner and to make it keep a cost limit."""
+        ranking = self.pbt.size * self.pbt.episodes if self.pbt else 0
+        limiting = 0 if self.method.max_cost is None else cost_limit.EPISODES * (1 + cost_limit.HALVINGS)
+        return (ranking + limiting) * self.env.episode_length
 
     def check(self) -> None:
         """Raise ConfigError if the budget does not suit the method, the task or the population."""
