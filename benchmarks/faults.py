@@ -134,7 +134,7 @@ FAULTS: dict[str, list[Fault]] = {
         Fault(
             "illegal actions get a logit of minus infinity",
             "methods/sampling.py",
-            "_ILLEGAL = -1e9",
+            "_ILLEGAL = -1e30",
             "_ILLEGAL = -jnp.inf",
             "methods/test_sampling.py::test_a_masked_policy_has_finite_entropy_and_gradients",
         ),

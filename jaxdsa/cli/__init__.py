@@ -3,14 +3,15 @@
 import gc
 import signal
 import sys
+import warnings
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated
+from typing import TYPE_CHECKING, Annotated, Any
 
 import typer
 
 import jaxdsa
 from jaxdsa.cli import export, trace
-from jaxdsa.cli.common import AllowImport, Directory, exit_status, exit_with
+from jaxdsa.cli.common import AllowImport, Directory, exit_status, exit_with, print_error
 from jaxdsa.errors import ConfigError
 from jaxdsa.experiments.interrupts import Interrupted
 
@@ -167,7 +168,11 @@ def _join_hosts(
 
 def _require_no_failure(results: "Results") -> None:
     if failed := (results.runs["status"] == "failed").sum():
-        exit_with(1, f"{failed:,} of {len(results.runs):,} runs failed. The same command tries them again.")
+        exit_with(
+            1,
+            f"{failed:,} of {len(results.runs):,} runs failed. The same command tries them again. "
+            "If you edit code that finished runs used too, give a new --out.",
+        )
 
 
 def main() -> None:
@@ -179,6 +184,14 @@ def main() -> None:
         if str(event.exc_value) != "Event loop is closed":
             sys.__unraisablehook__(event)
 
+    def show_warning(message: Any, category: Any, filename: str, *place: Any) -> None:
+        # A line of jaxdsa's own source tells a user of the command nothing.
+        if Path(filename).is_relative_to(Path(jaxdsa.__file__).parent):
+            print_error(f"Warning: {message}")
+        else:
+            usual(message, category, filename, *place)
+
+    usual, warnings.showwarning = warnings.showwarning, show_warning  # type: ignore[assignment]
     signal.signal(signal.SIGTERM, terminate)
     sys.unraisablehook = report_unraisable
     # Importing and tracing make objects that stay, and searching them for garbage delays the first step.

@@ -36,6 +36,10 @@ def exit_status() -> Iterator[None]:
 
 
 def exit_with(status: int, message: str) -> NoReturn:
+    print_error(message)
+    raise typer.Exit(status)
+
+
+def print_error(message: str) -> None:
     # A message may quote a stranger's file, and control characters would act on the terminal.
     print("".join(c if c.isprintable() or c == "\n" else ascii(c)[1:-1] for c in message), file=sys.stderr)
-    raise typer.Exit(status)
