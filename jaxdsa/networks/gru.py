@@ -47,7 +47,7 @@ def _rows(x: Array) -> Array:
 
 
 def _forward(weights: Weights, hidden: Array, x: Array, keep: Array) -> tuple[Array, tuple]:
-    lifted = len(hidden) < FEW_ROWS
+    lifted = hidden.shape[0] < FEW_ROWS
 
     def project(x: Array) -> Array:
         return (_rows(x) @ weights.input_kernel + weights.input_bias).reshape(*x.shape[:-1], -1)
@@ -71,7 +71,7 @@ def _forward(weights: Weights, hidden: Array, x: Array, keep: Array) -> tuple[Ar
 
 def _backward(saved: tuple, d_states: Array) -> tuple[Weights, Array, Array, None]:
     weights, x, keep, before, gates = saved
-    lifted, width = before.shape[1] < FEW_ROWS, len(weights.bias)
+    lifted, width = before.shape[1] < FEW_ROWS, weights.bias.shape[0]
     input_transposed, transposed = weights.input_kernel.T, weights.kernel.T
 
     def products(x: Array, before: Array, d_projected: Array, d_recurrent: Array) -> tuple[Weights, Array]:
