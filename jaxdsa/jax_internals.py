@@ -5,6 +5,7 @@ Each is imported where it is used, so losing one costs speed or convenience, and
 
 import contextlib
 import functools
+import importlib
 import os
 from collections.abc import Callable
 from typing import Any
@@ -65,6 +66,12 @@ def without_dead_code(jaxpr: Any) -> Any:
 
         return dce_jaxpr(jaxpr, [True] * len(jaxpr.outvars))[0]
     return jaxpr
+
+
+def enable_x64(on: bool) -> contextlib.AbstractContextManager:
+    """JAX 0.7, which Colab has, knows this only as an experiment."""
+    home: Any = jax if hasattr(jax, "enable_x64") else importlib.import_module("jax.experimental")
+    return home.enable_x64(on)
 
 
 def place_in_cluster(

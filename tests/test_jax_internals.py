@@ -75,6 +75,12 @@ def test_memory_is_then_overstated(lose):
     assert footprint(job).total > before.total
 
 
+@pytest.mark.parametrize("on", [True, False])
+def test_64_bit_mode_can_be_switched_in_any_version(on):
+    with jax_internals.enable_x64(on):
+        assert jax.numpy.zeros(1).dtype == (np.float64 if on else np.float32)
+
+
 def test_hosts_must_then_be_told_where_to_meet(lose):
     lose(*UNSTABLE[4])
     with pytest.raises(jaxdsa.ConfigError, match="Give --coordinator"):
