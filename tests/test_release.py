@@ -10,9 +10,12 @@ import pytest
 
 import jaxdsa
 from jaxdsa import analysis
+from jaxdsa.analysis.captions import protocol
+from jaxdsa.analysis.study import studies
 from jaxdsa.experiments import api
 from jaxdsa.experiments.evaluation import evaluate
 from jaxdsa.training.engine import Engine
+from tests.experiments.helpers import plan_of
 
 RELEASE = Path(__file__).parent / "data" / "release-0.1.0"
 EXPORTED = ["gru", "grid", "module", "population", "queues", "trace", "unshared"]
@@ -60,6 +63,7 @@ def test_it_opens_with_the_tables_that_the_release_wrote(folder):
 def test_its_report_has_the_means_that_the_release_printed(folder):
     (path,) = folder.glob("tables/*-evaluation.csv") if folder.name in FINISHED else [None]
     then = path and pd.read_csv(path)
+    shutil.rmtree(folder / "tables", ignore_errors=True)
     analysis.write_report([jaxdsa.load(folder)], folder)
     page = (folder / "report.html").read_text("utf-8")
     assert ("unfinished" in page) == (folder.name in STOPPED)
@@ -83,6 +87,7 @@ def test_it_resumes_and_trains_a_further_seed_as_the_release_did(folder, monkeyp
     after = jaxdsa.run(folder / "config.yaml", "seeds=3,5,8", out=folder, quiet=True).runs
     then = pd.read_csv(RELEASE / f"{folder.name}.csv")
     assert list(after["run"]) == list(then["run"])
+    assert "Runs of several versions" in " ".join(protocol(studies(jaxdsa.load(folder))[0], "eval"))
     if folder.name == "queues":  # it trains as it did, and is then made to keep its cost limit
         assert after["eval_pu_collision"][2] <= 0.1
         then = then.filter(regex="^(status|train_)")
@@ -120,3 +125,12 @@ def random_inputs(session, rows=64):
         "tensor(bool)": lambda shape: (rng.random(shape) < 0.7) | (np.arange(shape[-1]) == 0),
     }
     return {port.name: makers[port.type]((rows, *port.shape[1:])) for port in session.get_inputs()}
+
+
+def test_a_run_without_queues_has_the_id_that_the_release_gave_it(tmp_path, monkeypatch):
+    """So the command that began a folder under its default name still finds it."""
+    monkeypatch.chdir(tmp_path)
+    shutil.copy(RELEASE / "own.py", "own.py")
+    for name in ("gru", "grid", "module"):
+        plan = plan_of(shutil.copy(RELEASE / name / "config.yaml", "elsewhere.yaml"))
+        assert [setting.id for setting in plan.settings] == list(jaxdsa.load(RELEASE / name).settings)

@@ -49,6 +49,10 @@ def protocol(study: Study, phase: str) -> list[str]:
     for told, group in group_by(settings, lambda s: ", ".join(s.info["privileges"])).items():
         if told:
             sentences.append(f"Told to {listing(s.label for s in group)}: {told}.")
+    if mixed := [setting.label for setting in settings if len(setting.versions) > 1]:
+        sentences.append(
+            f"Runs of several versions of jaxdsa, whose changelog has the differences: {listing(mixed)}."
+        )
     return sentences + missing_runs(settings)
 
 

@@ -65,6 +65,7 @@ class Setting:
     task_values: Mapping[str, Any]
     method_values: Mapping[str, Any]
     statuses: Counter[str]
+    versions: set[str]
     seeds: np.ndarray
     runs: np.ndarray
     scores: Mapping[str, np.ndarray]
@@ -215,7 +216,7 @@ def split_settings(results: Results) -> list[Setting]:
     # An empty cell makes floats of a column of integers.
     runs = results.runs.assign(**{key: results.runs[key].convert_dtypes() for key in results.swept})
     scores = {column: runs[column].to_numpy(float, na_value=np.nan) for column in score_columns(runs)}
-    seeds, ids, statuses = (runs[column].to_numpy() for column in ("seed", "run", "status"))
+    seeds, ids, statuses, versions = (runs[name].to_numpy() for name in ("seed", "run", "status", "version"))
     positions = runs.groupby("setting", sort=False).indices
     settings = []
     for row in runs.drop_duplicates("setting").drop(columns=list(scores)).to_dict("records"):
@@ -231,6 +232,7 @@ def split_settings(results: Results) -> list[Setting]:
                 task_values={key: value for key, value in values.items() if names_the_task(key)},
                 method_values={key: value for key, value in values.items() if not names_the_task(key)},
                 statuses=Counter(statuses[planned]),
+                versions=set(versions[ok]),
                 seeds=seeds[ok],
                 runs=ids[ok],
                 scores={name: all_[ok] for name, all_ in scores.items() if np.isfinite(all_[ok]).any()},

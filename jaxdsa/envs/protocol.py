@@ -64,7 +64,7 @@ class Env(Settings):
     table_metrics: ClassVar[tuple[str, ...]] = ("return",)
     episode_metrics: ClassVar[tuple[str, ...]] = ()  # read on an episode's last step only
     lower_is_better: ClassVar[tuple[str, ...]] = ()
-    prices: ClassVar[dict[str, tuple[str, ...]]] = {}  # {a metric won by doing less: those that then suffer}
+    metric_prices: ClassVar[dict[str, tuple[str, ...]]] = {}  # {one won by doing less: those that suffer}
     units: ClassVar[dict[str, str]] = {}
     cost_metric: ClassVar[str | None] = None  # the mean of ts.extras["cost"] over the living agents
     safe_action: ClassVar[int | None] = None  # an action that has no cost, if there is one

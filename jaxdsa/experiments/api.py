@@ -76,13 +76,17 @@ def _planned(arguments: Sequence[PathLike], out: PathLike | None) -> Iterator[Su
     set_up()
     folders = [first.path.absolute().parent] if first.path else []
     chosen = None if out is None else Path(out).expanduser()
-    with standard_numerics(), UserModules([*folders, Path.cwd()], stored=first.stored) as modules:
+    original = first.stored and first.stored.meta.module_folder
+    folders += [Path.cwd(), *([Path(original)] if original else [])]
+    with standard_numerics(), UserModules(folders, stored=first.stored) as modules:
         if not paths:
+            modules.destination = chosen
             plan = make_plan(first, modules)
             yield plan, chosen or plan.default_directory
             return
         plans = {}
         for path, config in configs.items():
+            modules.destination = chosen and chosen / path.stem
             with blaming(path.name):
                 plans[path.stem] = make_plan(config, modules)
         default = default_directory(folders[0].name, digest([plan.digest for plan in plans.values()]))

@@ -14,7 +14,7 @@ from typing import Any
 from jaxdsa.errors import ConfigError, unknown
 from jaxdsa.experiments.bundled import bundled_configs, find_config
 from jaxdsa.experiments.parsing import as_list, parse_file, parse_overrides
-from jaxdsa.experiments.user_modules import Stored
+from jaxdsa.experiments.stored import Stored
 from jaxdsa.methods import PRESETS
 from jaxdsa.settings import Declaration, parse
 from jaxdsa.store.meta import read_meta

@@ -34,7 +34,7 @@ def facts_for_reports(
         "table_metrics": list(dict.fromkeys([*env.table_metrics, *limited])),
         "units": env.units,
         "lower_is_better": env.lower_is_better,
-        "prices": env.prices,
+        "prices": env.metric_prices,
         "cost_metric": env.cost_metric,
         "evaluation_mode": job.method.evaluation_mode,
         "privileges": job.method.privileges,

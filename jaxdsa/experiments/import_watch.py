@@ -1,5 +1,6 @@
 """Importing the user's modules afresh, and noting every file of the user's that they run or read."""
 
+import ast
 import contextlib
 import functools
 import importlib.abc
@@ -9,7 +10,7 @@ import os
 import sys
 import sysconfig
 from collections import defaultdict
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from pathlib import Path
 from types import CodeType, FrameType, ModuleType
 from typing import Any
@@ -19,6 +20,7 @@ from jaxdsa.store.inputs import Content
 # Never the user's code, even in a checkout: a second copy of one of these would not work with the first.
 FRAMEWORK = ("jaxdsa", "jax", "jaxlib", "flax", "optax", "chex", "orbax", "numpy", "scipy", "jaxmarl")
 _STANDARD_LIBRARY = sysconfig.get_path("stdlib")
+_SYSTEM_FOLDERS = ("dev", "etc", "proc", "run", "sys", "usr", "var", "private", "Library", "System")
 _watches: list["ImportWatch"] = []
 
 
@@ -31,6 +33,7 @@ class ImportWatch(importlib.abc.MetaPathFinder):
         self.modules: dict[str, Path] = {}
         self.contents: dict[Path, Content] = {}  # as first read, whatever happens to the file later
         self.uses: dict[Path, set[Path]] = defaultdict(set)
+        self.written: set[str] = set()  # the names of the files that the user's code makes itself
         self._claimed: set[str] = set()
         self._hidden: dict[str, ModuleType] = {}
         self._reading = False
@@ -74,6 +77,36 @@ class ImportWatch(importlib.abc.MetaPathFinder):
                 self._reading = False
         return self.contents[file]
 
+    def reached_from(self, name: str, files: Iterable[Path]) -> list[Path]:
+        """A module's files, with all that they use, however they got at it."""
+        found = dict.fromkeys([*files, *sorted(self._files_of([name]))])
+        names = {file: module for module, file in self.modules.items()}
+        for file in (todo := list(found)):
+            used = set(self.uses[file])
+            if module := names.get(file):
+                # A module that another had imported first was not sought again, so its use went unseen.
+                held = [*vars(sys.modules[module]).values()] if module in sys.modules else []
+                used |= self._files_of(each.__name__ for each in held if isinstance(each, ModuleType))
+                used |= self._files_of(self.import_statements(module, file))
+            todo += (new := sorted(used - found.keys()))
+            found |= dict.fromkeys(new)
+        return list(found)
+
+    def import_statements(self, name: str, file: Path) -> Iterator[str]:
+        """All that may be a module among the names that this one imports."""
+        package = name if file.name == "__init__.py" else name.rpartition(".")[0]
+        for node in ast.walk(ast.parse(self.content(file).data or b"", file)):
+            if isinstance(node, ast.Import):
+                yield from (alias.name for alias in node.names)
+            elif isinstance(node, ast.ImportFrom) and (package or not node.level):
+                base = importlib.util.resolve_name("." * node.level + (node.module or ""), package)
+                yield from (base, *(f"{base}.{alias.name}" for alias in node.names))
+
+    def _files_of(self, names: Iterable[str]) -> set[Path]:
+        """The user's files among those of these modules and their packages."""
+        with_packages = (name.rsplit(".", up)[0] for name in names for up in range(name.count(".") + 1))
+        return {self.modules[name] for name in with_packages if name in self.modules}
+
     def find_spec(self, name: str, path: Any = None, target: Any = None) -> Any:
         if name in self.redirects:
             spec = importlib.util.spec_from_file_location(name, self.redirects[name])
@@ -96,7 +129,7 @@ class ImportWatch(importlib.abc.MetaPathFinder):
         if user := self._calling_file(frame)[0]:
             self.uses[user].add(file)
 
-    def opened(self, name: str, frame: FrameType) -> None:
+    def opened(self, name: str, writing: bool, frame: FrameType) -> None:
         """Code can also be run from its path, and a module can take its constants from a data file."""
         user, through = (None, set()) if self._reading else self._calling_file(frame)
         if user is None or through & {"jax", "linecache"}:  # the compilation cache, and tracebacks
@@ -105,14 +138,27 @@ class ImportWatch(importlib.abc.MetaPathFinder):
         if file.parent.name == "__pycache__":
             file = file.parent.with_name(f"{file.name.partition('.')[0]}.py")
         if file.suffix == ".py":
-            wanted = not _is_library(file)
-        else:
-            inside = [file.relative_to(f) for f in (user.parent, *self.folders) if file.is_relative_to(f)]
-            visible = any(not any(part.startswith(".") for part in path.parts) for path in inside)
-            installed = _is_library(file) and not _is_library(user)
-            wanted = visible and not installed and not through & {"importlib", "_frozen_importlib_external"}
-        if wanted and file.is_file():
-            self.note(file, frame)
+            if file.is_file() and not _is_library(file):
+                self.note(file, frame)
+        elif not through & {"importlib", "_frozen_importlib_external"} and self._is_data(file, user):
+            if writing:
+                self.written.add(file.name)
+            elif file.is_file():
+                self.note(file, frame)
+                # It counts towards the hash, but what is guarded more than the code stays out of the folder.
+                if _is_hidden(file.relative_to(os.path.commonpath([file, user]))) or (
+                    user.stat().st_mode & ~file.stat().st_mode & 0o044
+                ):
+                    self.contents[file] = self.contents[file]._replace(data=None)
+
+    def _is_data(self, file: Path, user: Path) -> bool:
+        """Any file beside the user's code is. Elsewhere, the system's and other programs' are not."""
+        if _is_library(file) and not _is_library(user):
+            return False
+        beside = any(file.parent == folder for folder in (user.parent, *self.folders))
+        shared = Path(os.path.commonpath([file, user]))
+        of_system = shared == Path(file.anchor) and file.parts[1] in _SYSTEM_FOLDERS
+        return beside or not (of_system or _is_hidden(file.relative_to(shared)))
 
     def _calling_file(self, frame: FrameType | None) -> tuple[Path | None, set[str]]:
         """The user's file that is nearest on the stack, and the packages that it called on the way here."""
@@ -176,6 +222,10 @@ def _resolved(name: str) -> Path:
     return Path(name).resolve() if os.path.isabs(name) else Path(name)
 
 
+def _is_hidden(path: Path) -> bool:
+    return any(part.startswith(".") for part in path.parts)
+
+
 def _is_library(path: Path) -> bool:
     loaded = (getattr(sys.modules.get(name), "__path__", ()) for name in FRAMEWORK)
     homes = [_STANDARD_LIBRARY, *(folder for folders in loaded for folder in folders)]
@@ -195,7 +245,9 @@ def _install_audit_hook() -> None:
     def audit(event: str, arguments: tuple) -> None:
         if event == "open" and _watches:
             name, _, flags = arguments
-            if isinstance(name, str | os.PathLike) and not flags & (os.O_WRONLY | os.O_RDWR):
-                _watches[-1].opened(os.fsdecode(name), sys._getframe())
+            if isinstance(name, str | os.PathLike):
+                _watches[-1].opened(
+                    os.fsdecode(name), bool(flags & (os.O_WRONLY | os.O_RDWR)), sys._getframe()
+                )
 
     sys.addaudithook(audit)

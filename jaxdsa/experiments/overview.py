@@ -22,6 +22,8 @@ def describe_plan(plan: Plan, groups: list[Group], directory: Path, with_memory:
     runs = f"{_count(n_runs, 'run')}: {_count(len(plan.settings), 'setting')} × {_seeds(plan.seeds)}"
     devices = Counter(device.device_kind for device in jax.devices())
     where = ", ".join(_count(n, f"{kind} device") for kind, n in devices.items())
+    code = [path for path, content in plan.code_contents.items() if content.data is not None]
+    copies = [*sorted(map(str, plan.files)), *code]
     sections = {
         "Runs": [runs + (f"; {finished:,} already finished" if finished else "")],
         "Tasks": _first(_tasks(plan)),
@@ -29,6 +31,7 @@ def describe_plan(plan: Plan, groups: list[Group], directory: Path, with_memory:
         "Sweeps": [f"{name} = {', '.join(_swept_values(plan, name)):.200}" for name in plan.swept],
         "Work": [f"{_count(len(groups), 'compilation')} on {where}"],
         "": [_group(group, with_memory) for group in groups[:_MOST_LINES]] + _more(groups),
+        "Copies": [f"{', '.join(copies):.200}"] if copies else [],
         "Output": [str(directory)],
     }
     return "\n".join(

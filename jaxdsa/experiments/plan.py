@@ -65,7 +65,10 @@ def digest(content: Any) -> str:
 
 def identity(record: SettingRecord) -> dict[str, Any]:
     """All that, with a seed, decides a run's result. Labels and the name of the preset do not."""
-    groups = {"env": record.env, "method": record.method, "pbt": record.pbt or {}}
+    # Without queues `delay_over` decides nothing, and a release that lacked it gave the run this id.
+    idle = "delay_over" if record.env.get("arrival_rate", True) is None else None
+    env = {name: value for name, value in record.env.items() if name != idle}
+    groups = {"env": env, "method": record.method, "pbt": record.pbt or {}}
     return {
         "env": record.cells.env,
         "method": record.cells.method,
@@ -121,7 +124,7 @@ def make_plan(config: Config, modules: UserModules) -> Plan:
         swept=swept,
         config=resolved_config(config, pairs, published),
         checkpoint_seconds=config.checkpoint_seconds,
-        module_folder=modules.folders[0] if code or files else None,
+        module_folder=modules.home if code or files else None,
         code=code,
         code_contents=contents,
         files=files,

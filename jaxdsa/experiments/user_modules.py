@@ -1,68 +1,27 @@
 """The modules and files that settings name: where they are, which may be imported, and their hashes."""
 
-import ast
 import contextlib
 import importlib
 import importlib.util
 import os
 import sys
-import warnings
 from collections.abc import Collection, Hashable, Iterable, Iterator
 from pathlib import Path
-from types import ModuleType
-from typing import NamedTuple
 
 from jaxdsa.errors import ConfigError
 from jaxdsa.experiments.import_watch import FRAMEWORK, ImportWatch
+from jaxdsa.experiments.stored import Stored
 from jaxdsa.settings import DataFile
-from jaxdsa.store.inputs import Content, KeptCode, kept_file, short_hash
-from jaxdsa.store.meta import Meta
-from jaxdsa.store.outcomes import read_outcomes
+from jaxdsa.store.inputs import Content, KeptCode, short_hash
+from jaxdsa.store.meta import Meta, read_meta
 from jaxdsa.training.job import Job
-
-
-class Stored(NamedTuple):
-    """A run directory, whose copies stand in for the user's files."""
-
-    directory: Path
-    meta: Meta
-
-    @property
-    def hashes(self) -> dict[str, str]:
-        return {name: code for each in self.meta.settings.values() for name, code in each.sources.items()}
-
-    def copy_of(self, name: str) -> tuple[Path, str] | None:
-        for record in self.meta.settings.values():
-            for key, digest in record.files.items():
-                kind, _, setting = key.partition(".")
-                if getattr(record, kind, {}).get(setting) == name:
-                    path = kept_file(self.directory, name, digest)
-                    return (path, digest) if path.exists() else None
-        return None
-
-    def code_base(self, code: KeptCode) -> Path:
-        """The code's first place, unless it has changed in more than modules that only ever failed."""
-        mendable = read_outcomes(self.directory).only_failed
-        binding = {
-            name for key, each in self.meta.settings.items() if key not in mendable for name in each.sources
-        }
-        root = Path(code.root)
-        for name, paths in code.used_by.items():
-            for path in paths:
-                if not (code.unchanged(root, path) if name in binding else (root / path).is_file()):
-                    copy = code.folder(self.directory).resolve()
-                    warnings.warn(
-                        f"{root / path} has changed or is gone. Using the copy in {copy}.", stacklevel=2
-                    )
-                    return copy
-        return root
 
 
 class UserModules(contextlib.ExitStack):
     """Use it in a `with` that lasts as long as the user's code may run.
 
     `allowed` is None where the user named the modules, and the folder in `stored` then serves only for what
-    is not in `folders`. It is a list where that folder named them.
+    is gone. It is a list where that folder named them.
     """
 
     def __init__(
@@ -70,13 +29,20 @@ class UserModules(contextlib.ExitStack):
     ) -> None:
         super().__init__()
         self.folders, self.allowed, self.stored = folders, allowed, stored
+        self.destination: Path | None = None  # the folder that a plan is to continue, if that is known
         self.files: dict[str, DataFile] = {}
         self.watch = ImportWatch(folders)
         self._named: dict[str, list[Path]] = {}  # with the files that their import statements name
-        self._pinned: dict[str, list[Path]] = {}  # those that are the stored folder's, with all their files
+        self._pinned: set[str] = set()  # those that are just as the stored folder has them
         self._base: Path | None = None
         self._hashes: dict[str, str] = {}
         self._traced: set[Hashable] = set()
+
+    @property
+    def home(self) -> Path:
+        """Where the experiment's modules and files were first sought."""
+        original = self.stored and self.stored.meta.module_folder
+        return Path(original) if original else self.folders[0]
 
     def open(self, kind: type[DataFile], name: str) -> DataFile:
         """A file that a setting names is sought where modules are, and read once."""
@@ -104,7 +70,9 @@ class UserModules(contextlib.ExitStack):
         self._use_stored(name)
         try:
             files: dict[str, Path] = {}
-            if name not in self._pinned:
+            if name in self._pinned:
+                self.watch.modules |= self.watch.redirects
+            else:
                 self._collect(name, files)
             importlib.import_module(name)
         except Exception as error:  # the user's code can raise anything
@@ -124,6 +92,7 @@ class UserModules(contextlib.ExitStack):
         """Run the jobs' code once, since it may import or read more only then. Call it before `hashes`."""
         for job in jobs if self._named else ():
             if (shape := job.shape()) not in self._traced:
+                self._hashes.clear()
                 self._traced.add(shape)
                 with contextlib.suppress(Exception):  # it fails again, and is shown, when its runs come up
                     job.trace()
@@ -137,20 +106,23 @@ class UserModules(contextlib.ExitStack):
 
     def code(self, names: Collection[str]) -> tuple[KeptCode | None, dict[str, Content]]:
         """What a run directory keeps of these modules."""
-        used = {name: self._pinned.get(name) or self._files_of(name) for name in sorted(names)}
+        if self.stored and names and self._pinned >= set(names):
+            return self.stored.meta.code, {}
+        used = {name: self._files_of(name) for name in sorted(names)}
         files = sorted({file for each in used.values() for file in each})
         if not files:
             return None, {}
         root = Path(os.path.commonpath([file.parent for file in files]))
         paths = {file: file.relative_to(root).as_posix() for file in files}
         contents = {paths[file]: self.watch.content(file) for file in files}
-        modules = self.watch.redirects | self.watch.modules
-        kept = self.stored and self.stored.meta.code
+        written = (name for meta in self._metas() if meta.code for name in meta.code.written)
         return KeptCode(
-            root=kept.root if kept and root == self._base else str(root),
+            root=str(root),
             digests={path: content.digest for path, content in contents.items()},
-            modules={name: paths[file] for name, file in sorted(modules.items()) if file in paths},
+            modules={name: paths[file] for name, file in sorted(self.watch.modules.items()) if file in paths},
             used_by={name: [paths[file] for file in each] for name, each in used.items()},
+            uncopied=[path for path, content in contents.items() if content.data is None],
+            written=sorted({*written, *self.watch.written}),
         ), contents
 
     def _admit(self, name: str) -> None:
@@ -170,56 +142,63 @@ class UserModules(contextlib.ExitStack):
         code = self.stored and self.stored.meta.code
         if not (self.stored and code and name in code.used_by):
             return
-        if self.allowed is None and self._find(name):
+        if self.allowed is None:
+            for module, path in code.modules.items():
+                if path in code.used_by[name] and not self._find(module):
+                    gone = not Path(code.root, path).is_file()
+                    base = self.stored.using_copy(code, path) if gone else Path(code.root)
+                    self.watch.redirects[module] = self.watch.modules[module] = base / path
             return
         if self._base is None:
             self._base = self.stored.code_base(code)
             self.watch.redirects = {module: self._base / path for module, path in code.modules.items()}
-        changed = [path for path in code.used_by[name] if not code.unchanged(self._base, path)]
-        if not changed:
-            self._pinned[name] = [self._base / path for path in code.used_by[name]]
-        elif self._base != Path(code.root):
+        copied = self._base != Path(code.root)
+        needed = [path for path in code.inputs_of(name) if not (copied and path in code.uncopied)]
+        if not (changed := [path for path in needed if not code.unchanged(self._base, path)]):
+            self._pinned.add(name)
+        elif copied:
             raise ConfigError(
                 f"{Path(code.root, changed[0])} is not as it was in training, and the folder has no "
                 f"whole copy of it at {self._base / changed[0]}. Restore one of the two."
             )
 
     def _hash(self, name: str) -> str:
-        then, reached = self.stored.hashes.get(name) if self.stored else None, self._files_of(name)
-        if then and name in self._pinned:
-            known = {self.watch.content(file).digest for file in self._pinned[name]}
-            if strays := [file for file in reached if self.watch.content(file).digest not in known]:
-                raise ConfigError(f"{name} reads {strays[0]}, which has changed since training. Restore it.")
-            return then
-        stated = [self.watch.content(file) for file in self._named[name]]
-        parts = [each.digest.encode() if each.data is None else each.data for each in stated]
-        # A folder that has no copy of its code hashed no more than this. jaxdsa's own code is not hashed.
-        if then and self.stored and not self.stored.meta.code and (not parts or then == _joined(parts)):
-            return then
-        further = (self.watch.content(file).digest for file in reached if file not in self._named[name])
-        return _joined([*parts, *(digest.encode() for digest in sorted(further))])
+        """A module that uses the files which it used for a folder keeps the hash that it has there."""
+        content, reached = self.watch.content, self._files_of(name)
+        stated = [content(file).data or b"" for file in self._named[name]]
+        for meta in self._metas():
+            then = next((r.sources[name] for r in meta.settings.values() if name in r.sources), None)
+            if then and meta.code and name in meta.code.used_by:
+                written = {*meta.code.written, *self.watch.written}
+                known = {(Path(path).name, meta.code.digests.get(path)) for path in meta.code.used_by[name]}
+                known = {each for each in known if each[0] not in written}
+                now = {
+                    file: (file.name, content(file).digest) for file in reached if file.name not in written
+                }
+                strays = [file for file in now if now[file] not in known]
+                if strays and name in self._pinned:
+                    raise ConfigError(
+                        f"{name} reads {strays[0]}, which has changed since training. Restore it."
+                    )
+                if name in self._pinned or {*now.values()} == known:
+                    return then
+            # Format 1 hashed no more than this, so its word is taken only where the folder is the source.
+            elif (
+                then and self.stored and meta is self.stored.meta and (not stated or then == _joined(stated))
+            ):
+                return then
+        further = [file for file in reached if file not in self._named[name] and content(file).data != b""]
+        named = (f"{f.name} {content(f).digest}" for f in further if f.name not in self.watch.written)
+        return _joined([*stated, *map(os.fsencode, sorted(named))])
+
+    def _metas(self) -> Iterator[Meta]:
+        if self.stored:
+            yield self.stored.meta
+        if self.destination and (self.destination / "meta.json").is_file():
+            yield read_meta(self.destination)
 
     def _files_of(self, name: str) -> list[Path]:
-        """A module's files, with all that they use, however they got at it."""
-        watch = self.watch
-        found = dict.fromkeys([*self._named[name], *self._loaded([name])])
-        names = {file: module for module, file in watch.modules.items()}
-        for file in (todo := list(found)):
-            used = set(watch.uses[file])
-            if module := names.get(file):
-                # A module that another had imported first was not sought again, so the watch missed its use.
-                held = [*vars(sys.modules[module]).values()] if module in sys.modules else []
-                used |= self._loaded(each.__name__ for each in held if isinstance(each, ModuleType))
-                used |= self._loaded(self._imports(module, file))
-            todo += (new := sorted(used - found.keys()))
-            found |= dict.fromkeys(new)
-        return list(found)
-
-    def _loaded(self, names: Iterable[str]) -> set[Path]:
-        """The user's files among those of these modules and their packages."""
-        modules = self.watch.modules
-        with_packages = (name.rsplit(".", up)[0] for name in names for up in range(name.count(".") + 1))
-        return {modules[name] for name in with_packages if name in modules}
+        return self.watch.reached_from(name, self._named[name])
 
     def _find(self, name: str) -> Path | None:
         stems = [folder.joinpath(*name.split(".")) for folder in self.folders]
@@ -232,17 +211,8 @@ class UserModules(contextlib.ExitStack):
             return
         if file := self._find(name):
             files[name] = file
-            for imported in self._imports(name, file):
+            for imported in self.watch.import_statements(name, file):
                 self._collect(imported, files)
-
-    def _imports(self, name: str, file: Path) -> Iterator[str]:
-        package = name if file.name == "__init__.py" else name.rpartition(".")[0]
-        for node in ast.walk(ast.parse(self.watch.content(file).data or b"", file)):
-            if isinstance(node, ast.Import):
-                yield from (alias.name for alias in node.names)
-            elif isinstance(node, ast.ImportFrom) and (package or not node.level):
-                base = importlib.util.resolve_name("." * node.level + (node.module or ""), package)
-                yield from (base, *(f"{base}.{alias.name}" for alias in node.names))
 
 
 def _joined(parts: list[bytes]) -> str:

@@ -94,7 +94,7 @@ class ActorCritic(Learner):
         return () if self.cost_limit is None else ("cost",)
 
     @property
-    def max_cost(self) -> float | None:
+    def deployed_cost_limit(self) -> float | None:
         return self.cost_limit
 
     def check_training(self, env: Env) -> None:

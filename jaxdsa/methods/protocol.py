@@ -94,7 +94,7 @@ class Method(Settings):
         return 1
 
     @property
-    def max_cost(self) -> float | None:
+    def deployed_cost_limit(self) -> float | None:
         """The limit on the deployed policy's mean cost, if the method has one."""
         return None
 
@@ -116,7 +116,7 @@ class Method(Settings):
         return None
 
     def safest_params(self, env: Env, learner: Any) -> Any:
-        """With a `max_cost`: parameters of low cost, towards which a policy that breaks it is moved."""
+        """Parameters of low cost, towards which a policy over its `deployed_cost_limit` is moved."""
         raise NotImplementedError
 
     def begin(self, key: Array, env: Env, steps: int) -> Any:

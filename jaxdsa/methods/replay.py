@@ -70,12 +70,15 @@ def add(replay: Replay, trajectory: Trajectory, rewards: Array) -> Replay:
     after = Row(trajectory.next_record, actions, rewards, trajectory.terminated, age + 1)
     opening = jax.tree.map(jnp.zeros_like, after)._replace(record=trajectory.record)
     # Every step offers an opening row; those of steps in mid-episode are aimed past the ring and dropped.
+    # No two aim at one place, since a GPU that must repeat itself would then write them one by one.
+    nowhere = replay.capacity + jnp.arange(len(opens))[:, None]
     where = jnp.concatenate(
-        [position % replay.capacity, jnp.where(opens, (position - 1) % replay.capacity, replay.capacity)]
+        [position % replay.capacity, jnp.where(opens, (position - 1) % replay.capacity, nowhere)]
     )
 
     def write(ring: Array, *new: Array) -> Array:
-        return ring.at[jnp.arange(len(ring)), where].set(jnp.concatenate(new).astype(ring.dtype), mode="drop")
+        rows = jnp.concatenate(new).astype(ring.dtype)
+        return ring.at[jnp.arange(len(ring)), where].set(rows, mode="drop", unique_indices=True)
 
     return Replay(jax.tree.map(write, replay.rows, after, opening), position[-1] + 1)
 

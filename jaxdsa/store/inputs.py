@@ -3,7 +3,7 @@
 import hashlib
 import shutil
 from collections.abc import Mapping
-from pathlib import Path, PurePosixPath
+from pathlib import Path, PureWindowsPath
 from typing import Annotated, NamedTuple
 
 import pydantic
@@ -20,7 +20,7 @@ def short_hash(data: bytes) -> str:
 
 class Content(NamedTuple):
     digest: str
-    data: bytes | None  # None if it is too large to keep
+    data: bytes | None  # None if it is too large or too private to copy
 
     @classmethod
     def of(cls, file: Path) -> "Content":
@@ -31,7 +31,7 @@ class Content(NamedTuple):
 
 
 def _inside(path: str) -> str:
-    if PurePosixPath(path).is_absolute() or ".." in PurePosixPath(path).parts or set(path) & set("\\:"):
+    if PureWindowsPath(path).anchor or ".." in PureWindowsPath(path).parts:  # it knows both separators
         raise ValueError(f"{path!r} is not a path inside the folder")
     return path
 
@@ -46,6 +46,11 @@ class KeptCode(pydantic.BaseModel):
     digests: dict[Relative, str]
     modules: dict[str, Relative]  # by the name under which each was imported
     used_by: dict[str, list[Relative]]  # by each module that a setting names
+    uncopied: list[Relative] = []
+    written: list[str] = []  # the names of files that the code makes itself, such as a cache
+
+    def inputs_of(self, module: str) -> list[str]:
+        return [path for path in self.used_by[module] if Path(path).name not in self.written]
 
     def folder(self, directory: Path) -> Path:
         """Named by its content, so that a new copy never replaces the one that meta.json still names."""

@@ -17,7 +17,7 @@ _STANDARD_ERRORS = 3.5
 def within_limit(key: Array, env: Env, method: Method, policy: Policy, safest: Any) -> Policy:
     """The policy, with its parameters moved towards `safest` as far as the limit needs, by bisection."""
 
-    limit: Any = method.max_cost
+    limit: Any = method.deployed_cost_limit
 
     def moved(share: Array) -> Policy:
         params = jax.tree.map(lambda ours, safe: ours + share * (safe - ours), policy.params, safest)

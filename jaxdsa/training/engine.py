@@ -19,6 +19,7 @@ from jaxdsa.training.evaluation import Evaluation, Verdict
 from jaxdsa.training.job import Job, policy_template
 from jaxdsa.training.layout import Layout
 from jaxdsa.training.loop import Result, complete, steps_per_update, streams
+from jaxdsa.training.numerics import key_of
 from jaxdsa.training.spread import Parts, Spread
 
 _FIRST_STEPS, _CALL_SECONDS = 128, 1.0  # of evaluation; Python handles signals only between calls
@@ -156,7 +157,9 @@ def _without_keys(tree: Any) -> Any:
 
 def _with_keys(blank: Any, tree: Any) -> Any:
     def restored(blank: Any, leaf: Array) -> Array:
-        return jax.random.wrap_key_data(leaf, dtype=blank.dtype) if _is_key(blank) else leaf
+        if not _is_key(blank):
+            return leaf
+        return jax.random.wrap_key_data(leaf, impl=jax.random.key_impl(jnp.zeros((), blank.dtype)))
 
     return jax.tree.map(restored, blank, tree)
 
@@ -184,7 +187,7 @@ _play_each = jax.jit(jax.vmap(_play, (0, None, None, None)))
 @functools.partial(jax.jit, static_argnums=(3, 4))
 def _start_each(seeds: Array, numbers: tuple[Env, Method], policies: Policy, end: int, episodes: int) -> Any:
     def one(seed: Array, env: Env, method: Method, policy: Policy) -> Evaluation:
-        key, env = streams(jax.random.key(seed)).evaluation, env.at_step(jnp.int32(end)).for_evaluation()
+        key, env = streams(key_of(seed)).evaluation, env.at_step(jnp.int32(end)).for_evaluation()
         return evaluation.start(key, env, method, policy, episodes)
 
     return jax.vmap(one)(seeds, *numbers, policies)

@@ -15,6 +15,7 @@ from jaxdsa.methods.protocol import Method, Policy
 from jaxdsa.settings import as_arrays
 from jaxdsa.training import cost_limit, loop, population
 from jaxdsa.training.evaluation import EVAL_EPISODES, Evaluation, play_all
+from jaxdsa.training.numerics import key_of
 from jaxdsa.training.population import Population
 
 # Jitted, so that sizing a job and compiling it share one trace.
@@ -44,7 +45,9 @@ class Job:
     def choosing_steps(self) -> int:
         """Played after training, to pick a population's winner and to make it keep a cost limit."""
         ranking = self.pbt.size * self.pbt.episodes if self.pbt else 0
-        limiting = 0 if self.method.max_cost is None else cost_limit.EPISODES * (1 + cost_limit.HALVINGS)
+        limiting = (
+            0 if self.method.deployed_cost_limit is None else cost_limit.EPISODES * (1 + cost_limit.HALVINGS)
+        )
         return (ranking + limiting) * self.env.episode_length
 
     def check(self) -> None:
@@ -68,8 +71,8 @@ class Job:
 
     def init(self, seed: Array, numbers: tuple[Env, Method]) -> Any:
         if self.pbt:
-            return _init_population(jax.random.key(seed), *numbers, self.steps, self.pbt)
-        return _init(jax.random.key(seed), *numbers, self.steps)
+            return _init_population(key_of(seed), *numbers, self.steps, self.pbt)
+        return _init(key_of(seed), *numbers, self.steps)
 
     def blank_state(self) -> Any:
         """The shapes and types of a run's state. Nothing is computed."""

@@ -155,7 +155,7 @@ def conclude(state: TrainState, eval_episodes: int) -> tuple[Result, Evaluation]
     method, policy = state.method, state.policy
     stride, names = steps_per_update(method), metric_names(state.env)
     env = state.env.at_step(state.updates_done * stride)
-    if method.max_cost is not None:
+    if method.deployed_cost_limit is not None:
         key = jax.random.fold_in(state.streams.method, state.updates_done)
         policy = within_limit(key, env, method, policy, method.safest_params(env, state.learner))
     ends = (1 + jnp.arange(len(state.windows.sums))) * _updates_per_point(state.n_updates)

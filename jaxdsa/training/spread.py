@@ -13,7 +13,7 @@ from jax.sharding import Mesh, NamedSharding, PartitionSpec
 from jax.stages import Lowered
 
 from jaxdsa.jax_internals import cpu_core
-from jaxdsa.training.devices import on_cpu
+from jaxdsa.training.devices import compiler_options, on_cpu
 
 Parts = list[Any]  # a pytree of runs for each mesh
 _RUNS, _SHARED = PartitionSpec("runs"), PartitionSpec()
@@ -51,6 +51,7 @@ class Spread:
         return [_lower_for(mesh, function, runs, shared, donate) for mesh in self.meshes]
 
     def compile(self, lowered: list[Lowered], options: dict | None = None) -> Callable[..., Parts]:
+        options = compiler_options() | (options or {})
         programs = [lowered[0].compile(options)]
         with ThreadPoolExecutor() as pool:  # the others find the first in the compilation cache
             programs += pool.map(lambda other: other.compile(options), lowered[1:])

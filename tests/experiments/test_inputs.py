@@ -44,6 +44,7 @@ WAYS = {
     "by path": (BY_PATH, "", "far/walls.py"),
     "late": ("", "WIDTH = importlib.import_module('walls').WIDTH", "elsewhere/walls.py"),
     "run": ("WIDTH = runpy.run_path(str(HERE / 'far/walls.py'))['WIDTH']", "", "far/walls.py"),
+    "data elsewhere": ("WIDTH = int((HERE / '../width.txt').read_text()[-1])", "", "../width.txt"),
     "data": ("", "WIDTH = int((HERE / 'far/width.txt').read_text()[-1])", "far/width.txt"),
 }
 TASK = ("env.n_agents=1", "env.n_channels=4", "env.episode_length=4", "steps=120", "eval_episodes=1")
@@ -53,6 +54,8 @@ TASK += ("env.occupancy=wall:Wall", "method=tdma", "n_seeds=1")
 @pytest.fixture(params=WAYS)
 def set_width(request, monkeypatch):
     top, inside, holder = WAYS[request.param]
+    Path("project").mkdir()
+    monkeypatch.chdir("project")
     write("wall.py", WALL.format(top=top, inside=inside))
     write("far/walls.py", "")
     monkeypatch.syspath_prepend(Path("elsewhere").absolute())
@@ -75,8 +78,10 @@ def test_a_moved_folder_scores_as_it_did_when_the_code_is_edited_or_gone(set_wid
     set_width(4)
     with pytest.warns(UserWarning, match="Using the copy"):
         assert list(evaluate(moved, [], Path("edited"), ["wall"], quiet=True).runs["eval_ack_rate"]) == [1]
-    for path in set(Path().iterdir()) - {Path("kept")}:
+    for path in [*Path().iterdir(), *tmp_path.glob("*.txt")]:
         shutil.rmtree(path) if path.is_dir() else path.unlink()
+    with pytest.warns(UserWarning, match="Using the copy"):
+        assert api.resume(moved, ["wall"], quiet=True).runs.equals(trained)
     with pytest.warns(UserWarning, match="Using the copy"):
         more = jaxdsa.run(moved / "config.yaml", "n_seeds=2", out=moved, quiet=True).runs
     assert list(more["eval_ack_rate"]) == [1, 1] and more["run"][0] == trained["run"][0]
@@ -120,10 +125,54 @@ def test_all_of_an_installed_package_that_a_setting_names_counts(monkeypatch):
     assert len(digests) == 2 and sorted(plan.code.digests) == ["__init__.py", "sizes.py", "wall.py"]
 
 
-def test_hidden_files_are_not_copied():
-    write(".token", "secret")
-    write("wall.py", WALL.format(top="WIDTH = len((HERE / '.token').read_text())", inside=""))
-    assert list(plan_of(*TASK).code.digests) == ["wall.py"]
+def test_hidden_and_private_files_count_but_are_not_copied():
+    top = "WIDTH = len(open('.token').read() + open('login.json').read() + open('at 12:00.txt').read())"
+    write("wall.py", WALL.format(top=top, inside="")).chmod(0o644)
+    for name, mode in ((".token", 0o644), ("login.json", 0o600), ("at 12:00.txt", 0o644)):
+        write(name, "").chmod(mode)
+    jaxdsa.run(*TASK, out="a", quiet=True)
+    assert {path.name for path in Path("a").glob("inputs/*/*")} == {"wall.py", "at 12:00.txt"}
+    write("wall.py", "# edited")
+    with pytest.warns(UserWarning, match="Using the copy"):
+        assert list(evaluate(Path("a"), [], Path("b"), ["wall"], quiet=True).runs["eval_ack_rate"]) == [1]
+        write("login.json", "four")
+        with pytest.raises(ConfigError, match=r"reads .*login\.json, which has changed"):
+            evaluate(Path("a"), [], Path("c"), ["wall"])
+
+
+def test_a_cache_that_the_code_makes_itself_is_no_change():
+    top = "C = HERE / 'cache.txt'; WIDTH = int(C.read_text()) if C.exists() else C.write_text('1')"
+    write("wall.py", WALL.format(top=top, inside=""))
+    first = jaxdsa.run(*TASK, out="a", quiet=True).runs
+    for _ in range(2):
+        assert jaxdsa.run(*TASK, out="a", quiet=True).runs.equals(first)
+        assert api.resume("a", ["wall"], quiet=True).runs.equals(first)
+        Path("cache.txt").unlink()
+
+
+def test_a_file_that_only_a_later_config_of_a_folder_reads_counts_for_it():
+    inside = "WIDTH = int((HERE / f'{env.n_channels}.txt').read_text())"
+    write("study/wall.py", WALL.format(top="", inside=inside))
+    for n in (2, 3):
+        write(f"study/{n}.yaml", f"env.n_channels: {n}")
+        write(f"study/{n}.txt", "0")
+    arguments = ["study", *(each for each in TASK if "n_channels" not in each)]
+    jaxdsa.run(*arguments, out="a", quiet=True)
+    write("study/3.txt", "3")
+    with pytest.raises(ConfigError, match="code of wall has changed"):
+        jaxdsa.run(*arguments, out="a")
+
+
+def test_a_folders_config_takes_the_files_as_they_are_now_and_the_copies_for_those_that_are_gone():
+    write("study/wall.py", WALL.format(top="from walls import WIDTH", inside=""))
+    write("study/walls.py", "WIDTH = 0")
+    write("study/c.yaml", "n_seeds: 1")
+    jaxdsa.run("study/c.yaml", *TASK, out="a", quiet=True)
+    write("study/walls.py", "WIDTH = 4")
+    assert list(jaxdsa.run("a/config.yaml", out="b", quiet=True).runs["eval_ack_rate"]) == [0]
+    Path("study/walls.py").unlink()
+    with pytest.warns(UserWarning, match="walls.py has changed or is gone"):
+        assert list(jaxdsa.run("a/config.yaml", out="c", quiet=True).runs["eval_ack_rate"]) == [1]
 
 
 def test_a_copy_that_was_tampered_with_is_refused_and_not_run():

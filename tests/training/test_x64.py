@@ -8,6 +8,7 @@ import pandas as pd
 import pytest
 
 import jaxdsa
+from jaxdsa.jax_internals import enable_x64
 from jaxdsa.methods import METHODS
 from tests.probes import KEY, Counter, quick
 
@@ -17,7 +18,7 @@ ENV = jaxdsa.make_env("dsa", n_agents=3, n_channels=4, shift_step=100, shift_p_o
 @pytest.mark.parametrize("name", METHODS)
 def test_training_stays_in_32_bits_when_jax_is_set_to_64(name):
     method = jaxdsa.make_method(name, ENV)
-    with jax.enable_x64(True):
+    with enable_x64(True):
         result = jaxdsa.train.eval_shape(jax.random.key(0), ENV, method, 1_200)
     assert {leaf.dtype for leaf in jax.tree.leaves((result.policy.params, result.evaluation))} == {
         np.dtype("float32")
@@ -49,7 +50,7 @@ def test_jaxs_options_change_no_score(env, name, settings):
         return jax.device_get((result.training, result.evaluation, result.policy))
 
     usual = scores()
-    with jax.enable_x64(True):
+    with enable_x64(True):
         jax.tree.map(np.testing.assert_array_equal, scores(), usual)
 
 
@@ -65,6 +66,7 @@ def test_the_command_line_scores_alike_under_jaxs_options(tmp_path):
         "--out",
     ]
     options = {"JAX_ENABLE_X64": "1", "JAX_THREEFRY_PARTITIONABLE": "0", "JAX_DEFAULT_PRNG_IMPL": "rbg"}
+    options["JAX_RANDOM_SEED_OFFSET"] = "1"
     subprocess.run([*command, tmp_path / "a"], env=os.environ | options, check=True, capture_output=True)
     usual = jaxdsa.run(*command[4:-1], out=tmp_path / "b", quiet=True).runs
     pd.testing.assert_frame_equal(jaxdsa.load(tmp_path / "a").runs, usual, rtol=1e-5)

@@ -75,7 +75,7 @@ class SpectrumAccess(Env):
         *("delay", "queue", "dropped", "switches"),
     )
     # Packets that are dropped do not wait, and users who are silent do not collide.
-    prices: ClassVar[dict[str, tuple[str, ...]]] = {
+    metric_prices: ClassVar[dict[str, tuple[str, ...]]] = {
         **dict.fromkeys(("delay", "queue"), ("delivered", "dropped", "worst_user")),
         **dict.fromkeys(
             ("collision", "su_collision", "pu_collision", "pu_hit", "switches"), ("throughput", "worst_user")
