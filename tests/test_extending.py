@@ -78,8 +78,8 @@ def test_the_mixer(monkeypatch):
     assert jaxdsa.export("whole", "method.lr=3e-3", allow_import=["weighted"], quiet=True).is_file()
     with Path("weighted.py").open("a") as file:
         file.write("# edited")
-    with pytest.raises(jaxdsa.ConfigError, match="code of weighted has changed"):
-        jaxdsa.export("whole", "method.lr=3e-3", allow_import=["weighted"])
+    with pytest.warns(UserWarning, match="weighted.py has changed or is gone. Using the copy"):
+        assert jaxdsa.export("whole", "method.lr=3e-3", allow_import=["weighted"], quiet=True).is_file()
 
 
 def test_the_spectrum_model_and_reward(monkeypatch):

@@ -116,11 +116,13 @@ class ImportWatch(importlib.abc.MetaPathFinder):
         if spec is None:  # a folder without __init__.py, perhaps, that is no longer there
             is_package = any(module.startswith(f"{name}.") for module in self.redirects)
             return importlib.machinery.ModuleSpec(name, None, is_package=True) if is_package else None
-        if isinstance(spec.loader, importlib.machinery.SourceFileLoader):
-            file = Path(spec.loader.path).resolve()
+        if spec.origin and spec.origin.endswith(".py") and os.path.isfile(spec.origin):
+            file = Path(spec.origin).resolve()
             if name in self.redirects or self._is_users(name, file):
-                self.modules[name], spec.loader = file, _Loader(name, spec.loader.path, self)
+                self.modules[name] = file
                 self.note(file, sys._getframe())
+                if isinstance(spec.loader, importlib.machinery.SourceFileLoader):  # not, say, pytest's
+                    spec.loader = _Loader(name, spec.loader.path, self)
         return spec
 
     def note(self, file: Path, frame: FrameType | None) -> None:

@@ -127,7 +127,7 @@ def _ranking(key: Array, members: TrainState, episodes: int) -> Array:
         )
         scores, metric = score(key, env, method, member.policy, episodes)[0], env.objective or env.main_metric
         loss, excess = scores[metric] if metric in env.lower_is_better else -scores[metric], jnp.float32(0)
-        if (limit := method.deployed_cost_limit) is not None and env.cost_metric:
+        if (limit := getattr(method, "cost_limit", None)) is not None and env.cost_metric:
             excess = jnp.maximum(scores[env.cost_metric] - _NEAR_LIMIT * limit, 0)
         return loss, jnp.where(loop.has_diverged(member) | jnp.isnan(loss), jnp.inf, excess)
 

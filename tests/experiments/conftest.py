@@ -20,6 +20,9 @@ def economise(patch):
     def shared_engine(job, layout):
         if (key := (job.shape(), layout)) not in _engines:
             _engines[key] = Engine(job, layout)
+        _engines[key] = _engines.pop(key)
+        if len(_engines) > 8:  # the least recently used goes, for its memory mappings
+            del _engines[next(iter(_engines))]
         return _engines[key]
 
     patch.setattr(worker, "Engine", shared_engine)

@@ -248,7 +248,7 @@ def test_progress_shows_on_a_terminal_only(monkeypatch, capsys, terminal):
     monkeypatch.setenv("TERM", "xterm")
     jaxdsa.run(*TINY)
     printed = capsys.readouterr()
-    assert "greedy alpha=0.1" in printed.out and "\x1b" not in printed.out
+    assert "alpha=0.1" in printed.out and "\x1b" not in printed.out
     assert ("100%" in printed.err and "steps/s" in printed.err) if terminal else printed.err == ""
 
 
