@@ -281,7 +281,8 @@ class ActorCritic(Learner):
         keys = jax.random.split(key, 1 + self.epochs)
         hidden = Pair(trajectory.first_memory, learner.critic_hidden)
         learner, lesson = self.prepare(keys[0], env, learner, trajectory)
-        entropy_weight = self.entropy * (1 - self.entropy_decay * clock.progress())
+        spent = jnp.minimum(clock.step, clock.total)  # a loop may run on past the budget
+        entropy_weight = self.entropy * (1 - self.entropy_decay * spent / clock.total)
         if self.network == "mlp":
             lesson = jax.tree.map(lambda leaf: leaf.reshape(1, -1, *leaf.shape[2:]), lesson)
 

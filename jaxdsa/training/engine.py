@@ -22,7 +22,8 @@ from jaxdsa.training.loop import Result, complete, steps_per_update, streams
 from jaxdsa.training.numerics import key_of
 from jaxdsa.training.spread import Parts, Spread
 
-_FIRST_STEPS, _CALL_SECONDS = 128, 1.0  # of evaluation; Python handles signals only between calls
+# Python handles signals only between calls, so an evaluation takes one for each round, or more.
+_SHORT_EPISODE, _CALL_SECONDS = 300, 1.0
 
 
 class Engine:
@@ -129,14 +130,17 @@ def by_path(tree: Any) -> dict[str, Any]:
     return {jax.tree_util.keystr(path, simple=True, separator="."): leaf for path, leaf in leaves}
 
 
-def _play(begun: Evaluation, *span: Array) -> tuple[Evaluation, Verdict]:
-    played = evaluation.play_steps(begun, *span)
+def _play(begun: Evaluation, round_: Array, first: Array, stop: Array) -> tuple[Evaluation, Verdict]:
+    if begun.env.episode_length <= _SHORT_EPISODE:
+        played = evaluation.play_round(begun, round_)
+    else:
+        played = evaluation.play_steps(begun, round_, first, stop)
     return played, played.verdict()
 
 
 def _play_in_calls(play: Callable, begun: Any, job: Job, pause: Callable[[], None]) -> Any:
     """Take an evaluation to its end, and return its verdict."""
-    length, steps = job.env.for_evaluation().episode_length, _FIRST_STEPS
+    length, steps = job.env.for_evaluation().episode_length, _SHORT_EPISODE
     for round_ in range(evaluation.count_rounds(job.eval_episodes)):
         first = 0
         while first < length:
@@ -146,7 +150,9 @@ def _play_in_calls(play: Callable, begun: Any, job: Job, pause: Callable[[], Non
             begun, verdict = play(begun, *map(np.int32, (round_, first, stop)))
             jax.block_until_ready(verdict)
             rate = (stop - first) / (time.perf_counter() - started)
-            first, steps = stop, max(1, min(8 * steps, int(_CALL_SECONDS * rate)))
+            first = stop
+            if length > _SHORT_EPISODE:
+                steps = max(1, min(8 * steps, int(_CALL_SECONDS * rate)))
     return verdict
 
 

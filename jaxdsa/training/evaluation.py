@@ -139,11 +139,16 @@ def play_steps(evaluation: Evaluation, round_: Array, first: Array | int, stop: 
     )
 
 
-def play_all(evaluation: Evaluation) -> Verdict:
-    def play_round(round_: Array, evaluation: Evaluation) -> Evaluation:
-        return play_steps(evaluation, round_, 0, evaluation.env.episode_length)
+def play_round(evaluation: Evaluation, round_: Array) -> Evaluation:
+    """A whole round. Its last state is dropped, so the compiler skips whatever the policy does not read."""
+    return play_steps(evaluation, round_, 0, evaluation.env.episode_length).replace(
+        episodes=evaluation.episodes
+    )
 
-    return jax.lax.fori_loop(0, count_rounds(evaluation.n_episodes), play_round, evaluation).verdict()
+
+def play_all(evaluation: Evaluation) -> Verdict:
+    rounds = count_rounds(evaluation.n_episodes)
+    return jax.lax.fori_loop(0, rounds, lambda number, begun: play_round(begun, number), evaluation).verdict()
 
 
 @standard_numerics()

@@ -43,12 +43,15 @@ def test_chunks_and_a_visit_to_the_host_change_no_bit(engine):
 
 def test_an_evaluation_cut_anywhere_gives_the_scores_and_the_picture_of_one_call(monkeypatch):
     job = dataclasses.replace(JOB, eval_episodes=70)
-    engine, pauses = Engine(job, Layout(1, 1)), []
-    state = engine.advance(engine.start([job], [3]), job.n_updates)
-    whole = engine.finish(state)
-    monkeypatch.setattr("jaxdsa.training.engine._FIRST_STEPS", 3)
+
+    def finished(pause):
+        engine = Engine(job, Layout(1, 1))
+        return engine.finish(engine.advance(engine.start([job], [3]), job.n_updates), pause)
+
+    whole, pauses = finished(lambda: None), []
+    monkeypatch.setattr("jaxdsa.training.engine._SHORT_EPISODE", 3)
     monkeypatch.setattr("jaxdsa.training.engine._CALL_SECONDS", 0)
-    jax.tree.map(np.testing.assert_array_equal, engine.finish(state, lambda: pauses.append(1)), whole)
+    jax.tree.map(np.testing.assert_array_equal, finished(lambda: pauses.append(1)), whole)
     assert len(pauses) == 8 + 10 + 10 - 1
 
 
