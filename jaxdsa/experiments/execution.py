@@ -67,9 +67,11 @@ def survey(plan: Plan, directory: Path, known_layouts: Layouts | None = None) ->
 
 
 def _blocks_of_format_1(plan: Plan, directory: Path, old: Meta, finished: set[str]) -> dict[str, list[str]]:
+    if old.format_version > 1:
+        return {}
     planned, blocks = {setting.id: setting for setting in plan.settings}, dict[str, list[str]]()
     for settings in by_shape([planned[key] for key in old.settings if key in planned]):
-        if old.format_version == 1 and (layout := old.settings[settings[0].id].layout):
+        if layout := old.settings[settings[0].id].layout:
             runs = [run.id for run in unfinished(settings, old.seeds, finished)]
             blocks |= migration.blocks_of(runs, layout, old.versions)
     return {block: runs for block, runs in blocks.items() if states.has_state(directory, block)}
