@@ -33,7 +33,7 @@ class ImportWatch(importlib.abc.MetaPathFinder):
         self.modules: dict[str, Path] = {}
         self.contents: dict[Path, Content] = {}  # as first read, whatever happens to the file later
         self.uses: dict[Path, set[Path]] = defaultdict(set)
-        self.written: set[str] = set()  # the names of the files that the user's code makes itself
+        self.written: set[Path] = set()  # by the user's code before it read them, so they are no inputs
         self._claimed: set[str] = set()
         self._hidden: dict[str, ModuleType] = {}
         self._reading = False
@@ -144,8 +144,8 @@ class ImportWatch(importlib.abc.MetaPathFinder):
                 self.note(file, frame)
         elif not through & {"importlib", "_frozen_importlib_external"} and self._is_data(file, user):
             if writing:
-                self.written.add(file.name)
-            elif file.is_file():
+                self.written |= {file} - self.contents.keys()
+            elif file.is_file() and file not in self.written:
                 self.note(file, frame)
                 # It counts towards the hash, but what is guarded more than the code stays out of the folder.
                 if _is_hidden(file.relative_to(os.path.commonpath([file, user]))) or (

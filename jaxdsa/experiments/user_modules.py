@@ -122,7 +122,7 @@ class UserModules(contextlib.ExitStack):
             modules={name: paths[file] for name, file in sorted(self.watch.modules.items()) if file in paths},
             used_by={name: [paths[file] for file in each] for name, each in used.items()},
             uncopied=[path for path, content in contents.items() if content.data is None],
-            written=sorted({*written, *self.watch.written}),
+            written=sorted({*written, *(file.name for file in self.watch.written)}),
         ), contents
 
     def _admit(self, name: str) -> None:
@@ -169,12 +169,13 @@ class UserModules(contextlib.ExitStack):
         for meta in self._metas():
             then = next((r.sources[name] for r in meta.settings.values() if name in r.sources), None)
             if then and meta.code and name in meta.code.used_by:
-                written = {*meta.code.written, *self.watch.written}
                 known = {(Path(path).name, meta.code.digests.get(path)) for path in meta.code.used_by[name]}
-                known = {each for each in known if each[0] not in written}
-                now = {
-                    file: (file.name, content(file).digest) for file in reached if file.name not in written
-                }
+                now = {file: (file.name, content(file).digest) for file in reached}
+                # A cache is read by one run and made by another. A name that both read is an input's.
+                caches = {*meta.code.written, *(file.name for file in self.watch.written)}
+                caches -= {each for each, _ in known} & {file.name for file in now}
+                known = {each for each in known if each[0] not in caches}
+                now = {file: each for file, each in now.items() if file.name not in caches}
                 strays = [file for file in now if now[file] not in known]
                 if strays and name in self._pinned:
                     raise ConfigError(
@@ -188,7 +189,7 @@ class UserModules(contextlib.ExitStack):
             ):
                 return then
         further = [file for file in reached if file not in self._named[name] and content(file).data != b""]
-        named = (f"{f.name} {content(f).digest}" for f in further if f.name not in self.watch.written)
+        named = (f"{f.name} {content(f).digest}" for f in further)
         return _joined([*stated, *map(os.fsencode, sorted(named))])
 
     def _metas(self) -> Iterator[Meta]:

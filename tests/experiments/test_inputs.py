@@ -150,6 +150,20 @@ def test_a_cache_that_the_code_makes_itself_is_no_change():
         Path("cache.txt").unlink()
 
 
+@pytest.mark.parametrize("output", ["log/width.txt", "width.txt"])
+def test_an_input_counts_although_the_code_writes_it_or_another_of_its_name(output):
+    top = f"WIDTH = int((HERE / 'width.txt').read_text()); (HERE / {output!r}).write_text(str(WIDTH))"
+    write("wall.py", WALL.format(top=top, inside=""))
+    write("log/width.txt", "")
+    write("width.txt", "0")
+    first = jaxdsa.run(*TASK, out="a", quiet=True).runs
+    assert jaxdsa.run(*TASK, out="a", quiet=True).runs.equals(first)
+    write("width.txt", "4")
+    with pytest.raises(ConfigError, match="code of wall has changed"):
+        jaxdsa.run(*TASK, out="a")
+    assert list(jaxdsa.run(*TASK, out="b", quiet=True).runs["run"]) != list(first["run"])
+
+
 def test_a_file_that_only_a_later_config_of_a_folder_reads_counts_for_it():
     inside = "WIDTH = int((HERE / f'{env.n_channels}.txt').read_text())"
     write("study/wall.py", WALL.format(top="", inside=inside))
