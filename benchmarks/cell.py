@@ -17,9 +17,9 @@ from jax.extend.core import Jaxpr, jaxprs_in_params
 from jax.interpreters.partial_eval import dce_jaxpr
 
 import jaxdsa
-from jaxdsa.training.engine import Engine
-from jaxdsa.training.job import Job
-from jaxdsa.training.layout import choose_layout
+from jaxdsa.compute.blocks import choose_layout
+from jaxdsa.compute.engine import Engine
+from jaxdsa.compute.job import Job
 
 STEPS = 1_200_000  # a budget that no cell uses up, so replay has its full size
 AIM_SECONDS, LIMIT_SECONDS = 3.0, 30.0

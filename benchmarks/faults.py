@@ -30,7 +30,7 @@ FAULTS: dict[str, list[Fault]] = {
     "truncation": [
         Fault(
             "replay stores a time limit as a termination",
-            "methods/replay.py",
+            "methods/parts/replay.py",
             "rewards, trajectory.terminated, age + 1",
             "rewards, trajectory.done, age + 1",
             "methods/test_probes.py::test_a_time_limit_is_not_the_end[vdn]",
@@ -124,10 +124,10 @@ FAULTS: dict[str, list[Fault]] = {
         ),
         Fault(
             "exploration ignores it",
-            "methods/exploration.py",
+            "methods/parts/exploration.py",
             "epsilon * mask / mask.sum(axis=-1, keepdims=True)",
             "epsilon / q.shape[-1]",
-            "methods/test_exploration.py::test_exploration_stays_among_the_legal_actions",
+            "methods/parts/test_exploration.py::test_exploration_stays_among_the_legal_actions",
         ),
     ],
     "nan": [
@@ -190,10 +190,10 @@ FAULTS: dict[str, list[Fault]] = {
     "metrics": [
         Fault(
             "partial returns enter the mean",
-            "training/tally.py",
+            "training/metrics.py",
             '(*env.episode_metrics, "return")',
             "env.episode_metrics",
-            "training/test_tally.py::test_a_return_counts_only_once_its_episode_has_ended",
+            "training/test_metrics.py::test_a_return_counts_only_once_its_episode_has_ended",
         ),
         Fault(
             "evaluation counts steps after an episode's end",
@@ -206,7 +206,7 @@ FAULTS: dict[str, list[Fault]] = {
     "exploring-evaluation": [
         Fault(
             "deployed agents keep their last ε",
-            "methods/exploration.py",
+            "methods/parts/exploration.py",
             "            return greedy\n",
             "            clock = Clock(10**9, 10**9)\n",
             "training/test_evaluation.py::test_a_q_learner_is_scored_without_exploration",
@@ -233,10 +233,10 @@ FAULTS: dict[str, list[Fault]] = {
         ),
         Fault(
             "an activation is missing",
-            "networks/agents.py",
+            "networks/agent.py",
             "nn.relu(Dense(self.width)(x) + identity)",
             "Dense(self.width)(x) + identity",
-            "networks/test_agents.py::test_the_body_is_dense_layers_with_the_id_added_to_the_first",
+            "networks/test_agent.py::test_the_body_is_dense_layers_with_the_id_added_to_the_first",
         ),
         Fault(
             "QMIX's weights can be negative",
@@ -263,17 +263,17 @@ FAULTS: dict[str, list[Fault]] = {
     "wrap-around": [
         Fault(
             "a window runs over the write head",
-            "methods/replay.py",
+            "methods/parts/replay.py",
             " & (positions < replay.written[ring])",
             "",
-            "methods/test_replay.py::test_the_windows_are_exactly_those_that_the_ring_still_holds[terminating]",
+            "methods/parts/test_replay.py::test_the_windows_are_exactly_those_that_the_ring_still_holds[terminating]",
         ),
         Fault(
             "an observation is rebuilt from overwritten rows",
-            "methods/replay.py",
+            "methods/parts/replay.py",
             "burn_in + env.records_per_scene - 1",
             "burn_in",
-            "methods/test_replay.py::test_the_windows_are_exactly_those_that_the_ring_still_holds[dsa]",
+            "methods/parts/test_replay.py::test_the_windows_are_exactly_those_that_the_ring_still_holds[dsa]",
         ),
     ],
     "contract": [

@@ -25,7 +25,7 @@ def experiment(until: str, *arguments: str) -> dict[str, Any]:
     from cell import peak_mib
 
     import jaxdsa
-    from jaxdsa.training.engine import Engine
+    from jaxdsa.compute.engine import Engine
 
     original = getattr(Engine, until, None)
 

@@ -42,8 +42,8 @@ def time_to_goal(name: str) -> dict[str, Any]:
     from cell import make_job
 
     import jaxdsa
-    from jaxdsa.training.engine import Engine
-    from jaxdsa.training.layout import choose_layout
+    from jaxdsa.compute.blocks import choose_layout
+    from jaxdsa.compute.engine import Engine
 
     jaxdsa.setup()
     job = make_job(name, [], 24_000)

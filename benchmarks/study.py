@@ -13,7 +13,7 @@ from pathlib import Path
 from learning_speed import speed_table
 
 import jaxdsa
-from jaxdsa.experiments.bundled import find_suite
+from jaxdsa.experiments.config.bundled import find_suite
 from jaxdsa.store.meta import TOTALS
 
 RESULTS = Path(__file__).parents[1] / "results"

@@ -27,10 +27,10 @@ _EXPORTS = {
     "finish": "training.loop",
     "evaluate": "training.evaluation",
     "pbt": "training.population",
-    "setup": "training.devices",
+    "setup": "compute.devices",
     "run": "experiments.api",
     "load": "experiments.reading",
-    "export": "experiments.export",
+    "export": "experiments.policies.export",
 }
 __all__ = list(_EXPORTS)
 

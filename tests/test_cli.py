@@ -12,7 +12,7 @@ from typer.testing import CliRunner
 import jaxdsa
 from jaxdsa.cli import app
 from jaxdsa.experiments import api
-from jaxdsa.experiments.interrupts import Interrupted
+from jaxdsa.experiments.runner.signals import Interrupted
 
 # Later releases must open this folder, so it is never regenerated. The first release wrote it with
 # `jaxdsa run tests/data/run-v1/config.yaml`, and the report was then deleted.

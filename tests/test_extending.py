@@ -12,9 +12,9 @@ import pytest
 
 import jaxdsa
 from jaxdsa import analysis
+from jaxdsa.compute.engine import Engine
 from jaxdsa.experiments import api
-from jaxdsa.experiments.interrupts import Interrupted
-from jaxdsa.training.engine import Engine
+from jaxdsa.experiments.runner.signals import Interrupted
 from tests.experiments.conftest import economise
 from tests.manual import examples
 

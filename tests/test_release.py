@@ -12,9 +12,9 @@ import jaxdsa
 from jaxdsa import analysis
 from jaxdsa.analysis.captions import protocol
 from jaxdsa.analysis.study import studies
+from jaxdsa.compute.engine import Engine
 from jaxdsa.experiments import api
-from jaxdsa.experiments.evaluation import evaluate
-from jaxdsa.training.engine import Engine
+from jaxdsa.experiments.policies.rescore import evaluate
 from tests.experiments.helpers import plan_of
 
 RELEASE = Path(__file__).parent / "data" / "release-0.1.0"

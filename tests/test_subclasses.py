@@ -7,13 +7,13 @@ import pytest
 
 import jaxdsa
 from jaxdsa import ConfigError, make_env, make_method
+from jaxdsa.compute.blocks import Layout
+from jaxdsa.compute.engine import Engine, evaluate_policies
+from jaxdsa.compute.job import Job
 from jaxdsa.envs.spectrum import SpectrumAccess
 from jaxdsa.methods.q_learning import QLearner
 from jaxdsa.networks.mixers import Qmix, Vdn
 from jaxdsa.settings import values
-from jaxdsa.training.engine import Engine, evaluate_policies
-from jaxdsa.training.job import Job
-from jaxdsa.training.layout import Layout
 
 
 class Small(SpectrumAccess):

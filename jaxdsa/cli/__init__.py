@@ -13,7 +13,7 @@ import jaxdsa
 from jaxdsa.cli import export, trace
 from jaxdsa.cli.common import AllowImport, Directory, exit_status, exit_with, print_error
 from jaxdsa.errors import ConfigError
-from jaxdsa.experiments.interrupts import Interrupted
+from jaxdsa.experiments.runner.signals import Interrupted
 
 if TYPE_CHECKING:
     from jaxdsa.store import Results
@@ -128,7 +128,7 @@ def evaluate(
     jaxdsa evaluate runs/a env.p_on=0.1,0.5 --out runs/a-shifted
     """
     with exit_status():
-        from jaxdsa.experiments import evaluation
+        from jaxdsa.experiments.policies import rescore as evaluation
 
         evaluation.evaluate(directory, arguments or (), out, allow_import or ())
 

@@ -10,7 +10,7 @@ from typing import Annotated, NoReturn
 import typer
 
 from jaxdsa.errors import ConfigError
-from jaxdsa.experiments.interrupts import Interrupted
+from jaxdsa.experiments.runner.signals import Interrupted
 
 Directory = Annotated[Path, typer.Argument(metavar="DIR", help="A run directory.")]
 AllowImport = Annotated[

@@ -7,19 +7,19 @@ from pathlib import Path
 
 from rich.console import Console
 
+from jaxdsa.compute import devices
 from jaxdsa.errors import ConfigError
 from jaxdsa.experiments import hosts
-from jaxdsa.experiments.bundled import find_suite
-from jaxdsa.experiments.config import read_config
+from jaxdsa.experiments.config.bundled import find_suite
+from jaxdsa.experiments.config.read import read_config
+from jaxdsa.experiments.config.sweeps import blaming
+from jaxdsa.experiments.config.user_code import UserModules, modules_of
 from jaxdsa.experiments.console import plain_console
-from jaxdsa.experiments.execution import Execution, preview
-from jaxdsa.experiments.plan import Plan, default_directory, digest, make_plan
-from jaxdsa.experiments.suite import Suite
-from jaxdsa.experiments.user_modules import UserModules, modules_of
-from jaxdsa.experiments.variants import blaming
+from jaxdsa.experiments.runner.execute import Execution, preview
+from jaxdsa.experiments.runner.plan import Plan, default_directory, digest, make_plan
+from jaxdsa.experiments.runner.suite import Suite
 from jaxdsa.store import Results
 from jaxdsa.store.meta import read_meta
-from jaxdsa.training import devices
 from jaxdsa.training.numerics import standard_numerics
 
 PathLike = str | os.PathLike[str]

@@ -9,8 +9,8 @@ from rich.table import Table
 
 from jaxdsa.envs import ENVS, make_env
 from jaxdsa.errors import unknown
-from jaxdsa.experiments.bundled import bundled_configs
-from jaxdsa.experiments.config import OPTIONS
+from jaxdsa.experiments.config.bundled import bundled_configs
+from jaxdsa.experiments.config.read import OPTIONS
 from jaxdsa.experiments.console import plain_console
 from jaxdsa.methods import METHODS, PRESETS, Method, make_method, preset_used
 from jaxdsa.settings import Declaration, declarations, values

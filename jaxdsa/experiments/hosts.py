@@ -11,10 +11,10 @@ from typing import Any
 import jax
 
 from jaxdsa import jax_internals
+from jaxdsa.compute import devices
 from jaxdsa.errors import ConfigError
 from jaxdsa.experiments import links
-from jaxdsa.experiments.interrupts import StopRequest
-from jaxdsa.training import devices
+from jaxdsa.experiments.runner.signals import StopRequest
 
 Message = dict[str, Any]
 

@@ -4,7 +4,8 @@ from typing import Any
 
 from jaxdsa.envs import Env, blank_time_step
 from jaxdsa.errors import ConfigError, unknown
-from jaxdsa.methods import access, learners
+from jaxdsa.methods import access
+from jaxdsa.methods import registry as learners
 from jaxdsa.methods.protocol import Method, Recipe
 from jaxdsa.settings import build, find_class
 

@@ -15,7 +15,7 @@ from jaxdsa.methods.learner import Learner, blank_view, during, in_turn_if_large
 from jaxdsa.methods.losses import masked_mean
 from jaxdsa.methods.protocol import Clock, Decision, Trajectory, View
 from jaxdsa.methods.sampling import entropy, log_policy, pick, sample
-from jaxdsa.networks.agents import AgentNetwork
+from jaxdsa.networks.agent import AgentNetwork
 from jaxdsa.networks.critics import CRITICS, Critic, CriticInputs
 from jaxdsa.networks.layers import apply
 from jaxdsa.settings import part, setting
@@ -57,7 +57,7 @@ class ActorCriticState(NamedTuple):
     safest: Safest | None = None  # kept under a cost limit, if the task has no safe action
 
 
-class Lesson(NamedTuple):
+class PpoBatch(NamedTuple):
     """What the epochs of an update work on, [T, E, ...]. Values and targets are in the critic's units."""
 
     view: View
@@ -188,7 +188,7 @@ class ActorCritic(Learner):
 
     def prepare(
         self, key: Array, env: Env, state: ActorCriticState, trajectory: Trajectory
-    ) -> tuple[ActorCriticState, Lesson]:
+    ) -> tuple[ActorCriticState, PpoBatch]:
         """Targets and advantages, which then stay fixed over the epochs."""
         params, scale, view, actions = state.params, state.scale, trajectory.view, trajectory.actions
         uniforms = jax.random.uniform(key, (2, *actions.shape), jnp.float32)
@@ -231,10 +231,10 @@ class ActorCritic(Learner):
         new_scale = scale.including(targets, view.alive) if self.normalize_values else scale
         targets = (targets - new_scale.mean) / new_scale.deviation
         critic_hidden = None if state.critic_hidden is None else features.critic[-1]
-        lesson = Lesson(view, actions, trajectory.notes, old_values, targets, advantages)
+        lesson = PpoBatch(view, actions, trajectory.notes, old_values, targets, advantages)
         return state._replace(scale=new_scale, critic_hidden=critic_hidden), lesson
 
-    def loss(self, params: Pair, env: Env, hidden: Pair, lesson: Lesson, entropy_weight: Array) -> Array:
+    def loss(self, params: Pair, env: Env, hidden: Pair, lesson: PpoBatch, entropy_weight: Array) -> Array:
         view, actions = lesson.view, lesson.actions
         log_probabilities, features = self.forward(env, params, hidden, view)
         ratio = jnp.exp(pick(log_probabilities, actions) - lesson.log_probability)

@@ -11,12 +11,12 @@ from jax import Array
 from jaxdsa.envs import Entities, Env, blank_time_step
 from jaxdsa.errors import ConfigError
 from jaxdsa.methods.protocol import Clock, Method, View
-from jaxdsa.networks.agents import AgentInputs, AgentNetwork
+from jaxdsa.networks.agent import AgentInputs, AgentNetwork
 from jaxdsa.networks.layers import apply
 from jaxdsa.settings import setting
 
 MANY_ROWS = 256
-_ABOUT_THE_FUTURE = ("td_lambda", "n_step", "double_q", "target_period", "target_rate")
+_NEED_A_DISCOUNT = ("td_lambda", "n_step", "double_q", "target_period", "target_rate")
 
 
 class Learner(Method):
@@ -49,7 +49,7 @@ class Learner(Method):
         return self.n_envs * self.rollout_length
 
     def check_given(self, names: Collection[str]) -> None:
-        idle = [name for name in _ABOUT_THE_FUTURE if name in names]
+        idle = [name for name in _NEED_A_DISCOUNT if name in names]
         if idle and self.gamma == 0 and "gamma" not in names:
             raise ConfigError(
                 f"{idle[0]} can have no effect while gamma is 0, as it is in this preset. "

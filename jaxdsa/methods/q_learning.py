@@ -9,13 +9,14 @@ from jax import Array
 
 from jaxdsa.envs import Env
 from jaxdsa.errors import ConfigError
-from jaxdsa.methods import losses, replay
-from jaxdsa.methods.exploration import EXPLORATIONS, Exploration
+from jaxdsa.methods import losses
 from jaxdsa.methods.learner import Learner, blank_view, during, entities_of, in_turn_if_large
+from jaxdsa.methods.parts import replay
+from jaxdsa.methods.parts.exploration import EXPLORATIONS, Exploration
+from jaxdsa.methods.parts.replay import Batch, Replay
 from jaxdsa.methods.protocol import Clock, Decision, Trajectory, View
-from jaxdsa.methods.replay import Batch, Replay
 from jaxdsa.methods.sampling import best, pick, sample
-from jaxdsa.networks.agents import AgentInputs, AgentNetwork
+from jaxdsa.networks.agent import AgentInputs, AgentNetwork
 from jaxdsa.networks.layers import apply
 from jaxdsa.networks.mixers import MIXERS, Mixer, Team
 from jaxdsa.settings import part, setting

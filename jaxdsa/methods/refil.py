@@ -7,11 +7,11 @@ from jax import Array
 from jaxdsa.envs import Env
 from jaxdsa.errors import ConfigError
 from jaxdsa.methods.learner import during, entities_of
+from jaxdsa.methods.parts.replay import Batch
 from jaxdsa.methods.protocol import View
 from jaxdsa.methods.q_learning import QLearner, Utilities, Weights
-from jaxdsa.methods.replay import Batch
 from jaxdsa.methods.sampling import pick
-from jaxdsa.networks.agents import AgentInputs, AgentNetwork
+from jaxdsa.networks.agent import AgentInputs, AgentNetwork
 from jaxdsa.networks.layers import apply
 from jaxdsa.networks.mixers import AttentionMixer
 from jaxdsa.settings import setting

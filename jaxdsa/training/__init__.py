@@ -1,1 +1,1 @@
-"""Training as a pure function, and running it in blocks over devices."""
+"""Training and evaluation as pure functions."""

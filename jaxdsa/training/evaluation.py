@@ -13,9 +13,9 @@ from jaxdsa.errors import ConfigError
 from jaxdsa.keys import ordinary, unrolled
 from jaxdsa.methods.protocol import Decision, Method, Policy
 from jaxdsa.settings import as_arrays
+from jaxdsa.training.metrics import MetricSums, metric_names, sum_metrics, zero_sums
 from jaxdsa.training.numerics import standard_numerics
-from jaxdsa.training.rollout import Lane, Outcome, open_lane, play
-from jaxdsa.training.tally import Tally, empty_tally, metric_names, tally
+from jaxdsa.training.rollout import Outcome, RolloutState, play, reset_env
 
 EVAL_EPISODES = 32
 SIDE_BY_SIDE = 32  # episodes at once, so that memory does not grow with their number
@@ -27,19 +27,19 @@ class Episodes(NamedTuple):
 
     keys: Array  # [E, 2]: the task's and the method's
     memory: Any
-    lanes: Lane
+    lanes: RolloutState
     running: Array
 
     @classmethod
     def open(cls, key: Array, numbers: Array, env: Env, method: Method, policy: Policy) -> "Episodes":
         keys = jax.vmap(lambda number: jax.random.split(jax.random.fold_in(key, number), 3))(numbers)
-        lanes = jax.vmap(open_lane, (0, None, None))(ordinary(keys[:, 0]), env, method)
+        lanes = jax.vmap(reset_env, (0, None, None))(ordinary(keys[:, 0]), env, method)
         return cls(keys[:, 1:], jax.vmap(lambda _: policy.memory)(numbers), lanes, jnp.ones(len(keys), bool))
 
     def step(
         self, time: Array, env: Env, method: Method, params: Any
     ) -> tuple["Episodes", Decision, Outcome]:
-        def one(keys: Array, memory: Any, lane: Lane) -> tuple[Decision, Lane, Outcome]:
+        def one(keys: Array, memory: Any, lane: RolloutState) -> tuple[Decision, RolloutState, Outcome]:
             task_key, act_key = jax.vmap(jax.random.fold_in, (0, None))(keys, time)
             chance = env.draw(ordinary(task_key)), method.draw(act_key, env)
             return play(chance, env, method, params, memory, lane, None)
@@ -62,8 +62,8 @@ class Evaluation(struct.PyTreeNode):
     method: Method
     policy: Policy
     episodes: Episodes
-    this_round: Tally
-    earlier_rounds: Tally
+    this_round: MetricSums
+    earlier_rounds: MetricSums
     pictures: dict[str, Array]  # the last row takes the steps that are not pictured
     broken_rule: Array
     n_episodes: int = struct.field(pytree_node=False)
@@ -82,7 +82,7 @@ def count_rounds(n_episodes: int) -> int:
     return math.ceil(n_episodes / SIDE_BY_SIDE)
 
 
-def _picture(env: Env, lanes: Lane, actions: Array) -> dict[str, Array]:
+def _picture(env: Env, lanes: RolloutState, actions: Array) -> dict[str, Array]:
     state, actions = jax.tree.map(lambda leaf: leaf[0], (lanes.state, actions))
     return {"actions": actions, **env.snapshot(state)}
 
@@ -94,7 +94,7 @@ def start(key: Array, env: Env, method: Method, policy: Policy, n_episodes: int)
     numbers = jnp.arange(math.ceil(n_episodes / count_rounds(n_episodes)))
     blank = jax.eval_shape(lambda: Episodes.open(key, numbers, env, method, policy))
     picture = jax.eval_shape(_picture, env, blank.lanes, blank.lanes.view.last_action)
-    rows, nothing = min(env.episode_length, _PICTURED_STEPS) + 1, empty_tally(len(metric_names(env)))
+    rows, nothing = min(env.episode_length, _PICTURED_STEPS) + 1, zero_sums(len(metric_names(env)))
     pictures = jax.tree.map(lambda leaf: jnp.zeros((rows, *leaf.shape), leaf.dtype), picture)
     episodes = jax.tree.map(lambda leaf: jnp.zeros(leaf.shape, leaf.dtype), blank)
     return Evaluation(
@@ -108,7 +108,7 @@ def play_steps(evaluation: Evaluation, round_: Array, first: Array | int, stop: 
     width, unpictured = len(evaluation.episodes.running), len(evaluation.pictures["actions"]) - 1
     numbers = round_ * width + jnp.arange(width)
     opened = Episodes.open(evaluation.key, numbers, env, method, policy)
-    fresh = opened._replace(running=numbers < evaluation.n_episodes), empty_tally(len(metric_names(env)))
+    fresh = opened._replace(running=numbers < evaluation.n_episodes), zero_sums(len(metric_names(env)))
     current = jax.tree.map(
         lambda new, old: jnp.where(first == 0, new, old), fresh, (evaluation.episodes, evaluation.this_round)
     )
@@ -120,7 +120,7 @@ def play_steps(evaluation: Evaluation, round_: Array, first: Array | int, stop: 
         picture = _picture(env, before.lanes, decision.actions)
         return (
             after,
-            counted + tally(env, outcome, before.running),
+            counted + sum_metrics(env, outcome, before.running),
             jax.tree.map(
                 lambda all_, new: jax.lax.dynamic_update_index_in_dim(all_, new, row, 0), pictures, picture
             ),

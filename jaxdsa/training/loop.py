@@ -18,9 +18,9 @@ from jaxdsa.settings import as_arrays
 from jaxdsa.training import evaluation
 from jaxdsa.training.cost_limit import within_limit
 from jaxdsa.training.evaluation import EVAL_EPISODES, Evaluation
+from jaxdsa.training.metrics import MetricSums, metric_names, sum_metrics, zero_sums
 from jaxdsa.training.numerics import standard_numerics
-from jaxdsa.training.rollout import Lane, collect, open_lanes
-from jaxdsa.training.tally import Tally, empty_tally, metric_names, tally
+from jaxdsa.training.rollout import RolloutState, collect, reset_envs
 
 MAX_STEPS = 10**9  # keeps every counter, and two keys a step, within 32 bits
 MAX_POINTS = 200
@@ -39,11 +39,11 @@ class TrainState(struct.PyTreeNode):
     method: Method
     streams: Streams
     updates_done: Array
-    lanes: Lane
+    lanes: RolloutState
     memory: Any
     learner: Any
-    windows: Tally  # one for each point of the curve
-    last_quarter: Tally
+    windows: MetricSums  # one for each point of the curve
+    last_quarter: MetricSums
     broken_rule: Array
     n_updates: int = struct.field(pytree_node=False)  # how often to call `step`
 
@@ -107,13 +107,13 @@ def init_from(keys: Streams, env: Env, method: Method, steps: int) -> TrainState
         method=method,
         streams=keys._replace(method=method_key),
         updates_done=jnp.int32(0),
-        lanes=open_lanes(keys.task, env, method, jnp.int32(0)),
+        lanes=reset_envs(keys.task, env, method, jnp.int32(0)),
         memory=jax.vmap(lambda key: method.begin(key, env, total))(
             jax.random.split(memory_key, method.n_envs)
         ),
         learner=method.init(learner_key, env, total),
-        windows=empty_tally(math.ceil(n_updates / _updates_per_point(n_updates)), n_metrics),
-        last_quarter=empty_tally(n_metrics),
+        windows=zero_sums(math.ceil(n_updates / _updates_per_point(n_updates)), n_metrics),
+        last_quarter=zero_sums(n_metrics),
         broken_rule=jnp.int32(0),
         n_updates=n_updates,
     )
@@ -139,8 +139,10 @@ def step(state: TrainState) -> TrainState:
         lanes=lanes,
         memory=memory,
         learner=method.update(update_key, env.at_step(end.step), learner, trajectory, end),
-        windows=jax.tree.map(lambda all_, new: all_.at[point].add(new), state.windows, tally(env, outcome)),
-        last_quarter=state.last_quarter + tally(env, outcome, steps >= start.total * 3 // 4),
+        windows=jax.tree.map(
+            lambda all_, new: all_.at[point].add(new), state.windows, sum_metrics(env, outcome)
+        ),
+        last_quarter=state.last_quarter + sum_metrics(env, outcome, steps >= start.total * 3 // 4),
         broken_rule=jnp.maximum(state.broken_rule, jnp.max(outcome.broken_rule)),
     )
 

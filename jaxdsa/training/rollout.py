@@ -12,7 +12,7 @@ from jaxdsa.keys import ordinary
 from jaxdsa.methods.protocol import Clock, Decision, Method, Trajectory, View
 
 
-class Lane(NamedTuple):
+class RolloutState(NamedTuple):
     """One environment in mid-episode."""
 
     state: Any
@@ -37,12 +37,12 @@ def _visible(method: Method, ts: TimeStep) -> TimeStep:
     )
 
 
-def _lane(env: Env, state: Any, ts: TimeStep, last_action: Array, age: Array, earned: Array) -> Lane:
+def _lane(env: Env, state: Any, ts: TimeStep, last_action: Array, age: Array, earned: Array) -> RolloutState:
     view = View(ts.obs, ts.global_state, ts.action_mask, ts.alive, last_action, age, ts.extras)
-    return Lane(state, view, env.record(state, ts), earned)
+    return RolloutState(state, view, env.record(state, ts), earned)
 
 
-def open_lane(key: Array, env: Env, method: Method) -> Lane:
+def reset_env(key: Array, env: Env, method: Method) -> RolloutState:
     state, ts = env.reset(key)
     no_action = jnp.full(env.n_agents, -1, jnp.int32)
     return _lane(env, state, _visible(method, ts), no_action, jnp.int32(0), jnp.float32(0))
@@ -54,9 +54,9 @@ def play(
     method: Method,
     params: Any,
     memory: Any,
-    lane: Lane,
+    lane: RolloutState,
     clock: Clock | None,
-) -> tuple[Decision, Lane, Outcome]:
+) -> tuple[Decision, RolloutState, Outcome]:
     """One step of one environment, without a reset. `chance` holds the task's and the method's draws."""
     decision = method.act(chance[1], env, params, memory, lane.view, clock)
     actions = decision.actions.astype(jnp.int32)
@@ -80,10 +80,10 @@ def task_keys(key: Array, env: Env, n_envs: int, times: Array, reset: bool) -> A
     return ordinary(jax.vmap(jax.vmap(lambda index: jax.random.fold_in(key, index)))(2 * slot + reset))
 
 
-def open_lanes(key: Array, env: Env, method: Method, time: Array) -> Lane:
+def reset_envs(key: Array, env: Env, method: Method, time: Array) -> RolloutState:
     """A new episode in each environment, `time` steps into each."""
     keys = task_keys(key, env, method.n_envs, time[None], reset=True)[0]
-    return jax.vmap(open_lane, (0, None, None))(keys, env.at_step(time * method.n_envs), method)
+    return jax.vmap(reset_env, (0, None, None))(keys, env.at_step(time * method.n_envs), method)
 
 
 def collect(
@@ -93,9 +93,9 @@ def collect(
     method: Method,
     params: Any,
     memory: Any,
-    lanes: Lane,
+    lanes: RolloutState,
     start: Clock,
-) -> tuple[Any, Lane, Trajectory, Outcome]:
+) -> tuple[Any, RolloutState, Trajectory, Outcome]:
     """One rollout of all of a run's environments: the new memory and lanes, and what happened."""
     n_envs, length = method.n_envs, method.rollout_length
     times = start.step // n_envs + jnp.arange(length)
@@ -105,11 +105,13 @@ def collect(
     # If episodes can end only where a rollout does, one reset after the loop replaces one in every step.
     aligned = not env.terminates and env.episode_length % length == 0
 
-    def restart(lanes: Lane, done: Array, time: Array) -> Lane:
-        fresh = open_lanes(task_key, env, method, time)
+    def restart(lanes: RolloutState, done: Array, time: Array) -> RolloutState:
+        fresh = reset_envs(task_key, env, method, time)
         return jax.tree.map(lambda new, old: jax.vmap(jnp.where)(done, new, old), fresh, lanes)
 
-    def step(carry: tuple[Any, Lane], inputs: tuple[Array, Any]) -> tuple[tuple[Any, Lane], Any]:
+    def step(
+        carry: tuple[Any, RolloutState], inputs: tuple[Array, Any]
+    ) -> tuple[tuple[Any, RolloutState], Any]:
         (memory, before), (time, chance) = carry, inputs
         clock = Clock(time * n_envs, start.total)
         decision, after, outcome = jax.vmap(play, (0, None, None, None, 0, 0, None))(

@@ -6,7 +6,7 @@ from PIL import Image, ImageColor
 
 import jaxdsa
 from jaxdsa.analysis.figures import canvas
-from jaxdsa.experiments import evaluation
+from jaxdsa.experiments.policies import rescore as evaluation
 
 
 class PushRight(jaxdsa.Method):

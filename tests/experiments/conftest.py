@@ -5,9 +5,9 @@ import pytest
 
 import jaxdsa
 from jaxdsa import analysis
-from jaxdsa.experiments import schedule, worker
-from jaxdsa.training.engine import Engine
-from jaxdsa.training.layout import choose_layout
+from jaxdsa.compute.blocks import choose_layout
+from jaxdsa.compute.engine import Engine
+from jaxdsa.experiments.runner import schedule, worker
 from tests.experiments.helpers import TINY
 
 _engines = {}

@@ -3,9 +3,9 @@
 import textwrap
 from pathlib import Path
 
-from jaxdsa.experiments.config import read_config
-from jaxdsa.experiments.plan import make_plan
-from jaxdsa.experiments.user_modules import UserModules
+from jaxdsa.experiments.config.read import read_config
+from jaxdsa.experiments.config.user_code import UserModules
+from jaxdsa.experiments.runner.plan import make_plan
 
 TINY_TASK = ("env.n_agents=3", "env.n_channels=2", "env.episode_length=10", "steps=480", "eval_episodes=2")
 TINY = (*TINY_TASK, "method=greedy", "method.alpha=0.1,0.5", "seeds=7,1,4")

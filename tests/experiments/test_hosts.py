@@ -10,9 +10,9 @@ from concurrent.futures import ThreadPoolExecutor
 import pytest
 
 from jaxdsa import ConfigError
+from jaxdsa.compute import devices
 from jaxdsa.experiments import hosts, links
-from jaxdsa.experiments.interrupts import StopRequest
-from jaxdsa.training import devices
+from jaxdsa.experiments.runner.signals import StopRequest
 
 
 def free_port():

@@ -11,8 +11,9 @@ from jaxdsa import ConfigError, make_env
 from jaxdsa.analysis import captions
 from jaxdsa.analysis.study import studies
 from jaxdsa.envs.spectrum import SpectrumAccess
-from jaxdsa.experiments import api, evaluation
-from jaxdsa.experiments.resolved import yaml_bytes
+from jaxdsa.experiments import api
+from jaxdsa.experiments.config.write import yaml_bytes
+from jaxdsa.experiments.policies import rescore as evaluation
 from jaxdsa.traces import Trace, convert, save_trace
 from jaxdsa.traces.summary import MIN_SLOTS_TO_TRAIN
 from tests.envs.spectrum.play import play

@@ -6,8 +6,8 @@ import pytest
 
 import jaxdsa
 from jaxdsa import ConfigError, Mixer, make_method
+from jaxdsa.methods.parts.replay import Batch
 from jaxdsa.methods.protocol import Clock, View
-from jaxdsa.methods.replay import Batch
 from tests.probes import KEY, PROBES, Counter, at, joined, quick, random_like, rollouts
 
 ENV = PROBES["terminated"]

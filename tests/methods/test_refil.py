@@ -6,8 +6,8 @@ import pytest
 
 from jaxdsa import make_env, make_method
 from jaxdsa.methods.learner import during, entities_of
+from jaxdsa.methods.parts.replay import Batch
 from jaxdsa.methods.q_learning import QLearner
-from jaxdsa.methods.replay import Batch
 from jaxdsa.methods.sampling import pick
 from tests.probes import KEY, at, quick, random_like, rollouts
 

@@ -8,7 +8,7 @@ from matplotlib.image import imread
 from typer.testing import CliRunner
 
 from jaxdsa.cli import app
-from jaxdsa.experiments.parsing import parse_overrides
+from jaxdsa.experiments.config.syntax import parse_overrides
 from jaxdsa.traces import load_trace
 from jaxdsa.traces.waterfall import COLOURS
 

@@ -8,7 +8,7 @@ import jax.numpy as jnp
 import numpy as np
 
 from jaxdsa import Env, TimeStep, make_method, setting
-from jaxdsa.training.rollout import open_lane, play
+from jaxdsa.training.rollout import play, reset_env
 
 PROTOCOLS = ["s_aloha", "p_csma", "musical_chairs", "sic_mmab", "mctopm", "selfish_ucb", "tdma"]
 
@@ -92,7 +92,7 @@ def _watch(env, method, chance, keep_memory):
         return (decision.memory, lane), Log(decision.actions, outcome.reward, metrics, kept)
 
     def run(chance):
-        start = method.begin(key, env, len(chance[1])), open_lane(key, env, method)
+        start = method.begin(key, env, len(chance[1])), reset_env(key, env, method)
         return jax.lax.scan(slot, start, chance)[1]
 
     key = jax.random.key(0, impl="rbg")

@@ -1,0 +1,1 @@
+"""Trained policies: loading, choosing, scoring again and exporting."""

@@ -1,0 +1,1 @@
+"""From specs to trained runs in a run directory."""

@@ -1,0 +1,140 @@
+"""Taking hold of an output folder without ever overwriting other results."""
+
+import contextlib
+import importlib.metadata
+import platform
+from collections.abc import Iterator
+from pathlib import Path
+from typing import Any
+
+import filelock
+import jax
+
+import jaxdsa
+from jaxdsa.errors import ConfigError
+from jaxdsa.experiments.config.write import yaml_bytes
+from jaxdsa.experiments.runner.plan import Plan, identity
+from jaxdsa.settings import declarations
+from jaxdsa.store import inputs, write_atomic
+from jaxdsa.store.meta import Meta, SettingRecord, read_meta
+from jaxdsa.store.outcomes import read_outcomes
+
+_PACKAGES = ("jax", "jaxlib", "flax", "optax", "orbax-checkpoint", "numpy")
+_ELSEWHERE = "Nothing was changed. Choose another folder with --out."
+
+
+def new_meta(**plan: Any) -> Meta:
+    versions = {"jaxdsa": jaxdsa.__version__, "python": platform.python_version()}
+    versions |= {package: importlib.metadata.version(package) for package in _PACKAGES}
+    return Meta(versions=versions, devices=[device.device_kind for device in jax.devices()], **plan)
+
+
+def keep_ids(plan: Plan, directory: Path) -> None:
+    """Give settings their ids in `directory`, which may predate a key at its default."""
+    if not (directory / "meta.json").is_file():
+        return
+    planned = {setting.id for setting in plan.settings}
+    old = {key: record for key, record in read_meta(directory).settings.items() if key not in planned}
+    known = {key: identity(record) for key, record in old.items()}
+    for setting in plan.settings if old else ():
+        owners = {"env": setting.job.env, "method": setting.job.method}
+        defaults = {
+            f"{kind}.{n}": d.default for kind, o in owners.items() for n, d in declarations(o).items()
+        }
+        now, labels = identity(setting.record), _labels(setting.record)
+        changed = {key for key in now if key not in defaults or now[key] != defaults[key]}
+        same = [key for key, then in known.items() if changed <= then.keys() and then.items() <= now.items()]
+        if same:
+            setting.id = max(same, key=lambda key: _labels(old[key]) == labels)
+            del known[setting.id]
+
+
+def _labels(record: SettingRecord) -> tuple:
+    cells = record.cells
+    return cells.env_label, cells.method_label, cells.preset, getattr(cells, "variant", None)
+
+
+def continued_meta(directory: Path, planned: Meta) -> Meta | None:
+    """What `directory` holds, if anything. It is refused unless `planned` has its runs too.
+
+    Settings that only ever failed may go, since mending them changes them.
+    """
+    if directory.exists() and not directory.is_dir():
+        raise ConfigError(f"{directory} is a file. {_ELSEWHERE}")
+    if not (directory / "meta.json").exists():
+        # A start that was killed before it wrote meta.json left this plan's config.yaml.
+        config = directory / "config.yaml"
+        begun = config.is_file() and config.read_bytes() == yaml_bytes(planned.config)
+        for path in sorted(directory.glob("[!.]*")):
+            if not (begun and path.name in ("config.yaml", "inputs")):
+                raise ConfigError(f"{directory} holds other files, such as {path.name!r}. {_ELSEWHERE}")
+        return None
+
+    old = read_meta(directory)
+    if bool(old.evaluates) != bool(planned.evaluates):
+        command = "evaluate" if old.evaluates else "run"
+        raise ConfigError(f"{directory} holds other results: those of `jaxdsa {command}`. {_ELSEWHERE}")
+    kept = old.settings.keys() - read_outcomes(directory).only_failed
+    for key, record in old.settings.items():
+        if key in kept and key not in planned.settings:
+            raise ConfigError(
+                f"{directory} holds other results: {_difference(record, planned)}. {_ELSEWHERE}"
+            )
+    if kept and (dropped := sorted(set(old.seeds) - set(planned.seeds))):
+        raise ConfigError(
+            f"{directory} holds other results: its seed {dropped[0]} is not in this plan. {_ELSEWHERE}"
+        )
+    return old
+
+
+def _difference(record: SettingRecord, planned: Meta) -> str:
+    """The first key in which `record` differs from the planned setting that is most like it."""
+    old = identity(record)
+
+    def differences(new: dict[str, Any]) -> list[tuple[str, Any]]:
+        return [(key, new.get(key)) for key in old | new if old.get(key) != new.get(key)]
+
+    def distance(found: list[tuple[str, Any]]) -> tuple[int, int]:
+        return sum(key in ("env", "method") for key, _ in found), len(found)
+
+    nearest = min((differences(identity(other)) for other in planned.settings.values()), key=distance)
+    runs = f"its runs of {record.cells.method_label!r}"
+    if not nearest:
+        return f"{runs} on {record.cells.env_label!r} are not in this plan"
+    key, value = nearest[0]
+    if key.startswith("the code of"):
+        return f"{key} has changed since {runs}"
+    return f"{runs} have {key}={old.get(key)!r}, where this plan has {value!r}"
+
+
+@contextlib.contextmanager
+def locked(directory: Path) -> Iterator[None]:
+    """The operating system releases this lock when its process dies, so a crash blocks nothing."""
+    lock = filelock.FileLock(directory / ".lock", blocking=False)
+    try:
+        directory.mkdir(parents=True, exist_ok=True)
+        lock.acquire()
+    except filelock.Timeout:
+        raise ConfigError(
+            f"{directory} is in use by another process. Wait for it, or use another --out."
+        ) from None
+    except OSError as error:
+        raise ConfigError(
+            f"Cannot write to {directory}: {error.strerror}. Choose another folder with --out."
+        ) from None
+    try:
+        yield
+    finally:
+        lock.release()
+
+
+def write_plan(directory: Path, meta: Meta, plan: Plan | None = None) -> None:
+    """With `plan`, the folder gets copies of the user's code and files."""
+    # In this order, a folder that has a meta.json can always be resumed.
+    write_atomic(directory / "config.yaml", yaml_bytes(meta.config))
+    if plan and plan.code:
+        inputs.keep_code(directory, plan.code, plan.code_contents)
+    for file in plan.files if plan else ():
+        inputs.keep_file(directory, file, file.digest, file.path)
+    meta.write(directory)
+    inputs.drop_other_code(directory, meta.code)

@@ -1,0 +1,84 @@
+"""The facts that a run directory keeps of each setting for its reports."""
+
+from collections.abc import Mapping
+from typing import Any
+
+import jax
+import numpy as np
+
+from jaxdsa.compute.job import Job
+from jaxdsa.envs import Env
+from jaxdsa.methods import METHODS
+from jaxdsa.methods.protocol import Recipe
+from jaxdsa.settings import DataFile, declarations, read, values
+from jaxdsa.store.facts import file_version
+
+
+def facts_for_reports(
+    job: Job, trained: Job | None = None, cells: Mapping[str, Any] | None = None
+) -> dict[str, Any]:
+    """`trained` is the job that made the policies, where they are scored again under other conditions.
+
+    `cells` name the method and its preset. Without them, what differs from the preset is left out.
+    """
+    env, trained_on = job.env, (trained or job).env
+    limited = [env.cost_metric] if env.cost_metric and "cost" in job.method.reads else []
+    return {
+        "eval_episodes": job.eval_episodes,
+        "exact": env.exact_values(),
+        **_forms(trained_on, env.for_evaluation()),
+        "held_out": env.is_held_out(trained_on),
+        "task_changes": _changes(env, {}),
+        **({"method_changes": _method_changes(job, cells["method"], cells["preset"])} if cells else {}),
+        "main_metric": env.main_metric,
+        "table_metrics": list(dict.fromkeys([*env.table_metrics, *limited])),
+        "units": env.units,
+        "lower_is_better": env.lower_is_better,
+        "prices": env.metric_prices,
+        "cost_metric": env.cost_metric,
+        "evaluation_mode": job.method.evaluation_mode,
+        "privileges": job.method.privileges,
+    }
+
+
+def _forms(trained: Env, scored: Env) -> dict[str, Any]:
+    training = {"description": trained.describe()}
+    if scored is trained:
+        return {"trained_on": training, "scored_on": None}
+    before, after = _plain(values(trained)), _plain(values(scored))
+    for name in [
+        name for name in before if before[name] == after.get(name) and isinstance(before[name], str)
+    ]:
+        old, new = read(trained, name), read(scored, name)
+        if isinstance(old, DataFile) and old.digest != new.digest:
+            before[name], after[name] = file_version(old, old.digest), file_version(new, new.digest)
+    scoring = {"description": scored.describe(), "values": _unlike(after, before)}
+    if before == after and scoring["description"] == training["description"]:
+        return {"trained_on": training, "scored_on": None}
+    return {"trained_on": training | {"values": _unlike(before, after)}, "scored_on": scoring}
+
+
+def _method_changes(job: Job, name: str, preset: str) -> dict[str, Any]:
+    recipe = METHODS.get(name, Recipe(type(job.method), ""))
+    chosen = recipe.settings | recipe.presets.get(job.env.family, {}).get(preset, {})
+    changes = _changes(job.method, {key: v(job.env) if callable(v) else v for key, v in chosen.items()})
+    searched = job.pbt.values() if job.pbt else {}
+    return {key: value for key, value in changes.items() if key not in searched}
+
+
+def _changes(owner: Any, preset: dict[str, Any]) -> dict[str, Any]:
+    """The settings that are neither the preset's nor, where it has none, the default."""
+    usual = {name: declared.default for name, declared in declarations(owner).items()} | preset
+    return _unlike(_plain(values(owner)), _plain(usual))
+
+
+def _unlike(ours: dict[str, Any], theirs: dict[str, Any]) -> dict[str, Any]:
+    return {name: value for name, value in ours.items() if name not in theirs or value != theirs[name]}
+
+
+def _plain(value: Any) -> Any:
+    if isinstance(value, dict):
+        return {name: _plain(each) for name, each in value.items()}
+    if isinstance(value, tuple | list):
+        return [_plain(each) for each in value]
+    return value.tolist() if isinstance(value, np.ndarray | np.generic | jax.Array) else value
