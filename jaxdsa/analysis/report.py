@@ -22,9 +22,10 @@ from jaxdsa.analysis.selection import can_pick
 from jaxdsa.analysis.study import Study, studies
 from jaxdsa.analysis.summary import summarise
 from jaxdsa.analysis.table import Table, to_csv, to_latex, to_markdown
-from jaxdsa.analysis.text import file_stem, printable
+from jaxdsa.analysis.text import file_stem
 from jaxdsa.errors import ConfigError
 from jaxdsa.store import Results, csv_bytes
+from jaxdsa.text import printable
 
 _LONG_TABLE = 50  # rows; a longer one scrolls in a box
 _TABLE_FORMATS = {"csv": to_csv, "md": to_markdown, "tex": to_latex}

@@ -14,8 +14,8 @@ from jaxdsa.analysis.selection import can_pick
 from jaxdsa.analysis.study import studies
 from jaxdsa.analysis.table import Row, Table
 from jaxdsa.analysis.tables import best_table, headline_table
-from jaxdsa.analysis.text import printable
 from jaxdsa.store import Results
+from jaxdsa.text import printable
 
 MAX_ROWS = 80
 _GAP = 2

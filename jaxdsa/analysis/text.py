@@ -1,36 +1,31 @@
 """Users' names and labels, kept as text wherever they go."""
 
 import re
-import unicodedata
 
-_LATEX = {
-    **{char: "\\" + char for char in "&%$#_{}"},
-    # After a row's `\\`, an opening bracket or a star would be read as its argument.
-    **{char: "{" + char + "}" for char in "[]*`"},
-    **{char: f"${char}$" for char in "<>|"},
-    "\\": r"\textbackslash{}",
-    "~": r"\textasciitilde{}",
-    "^": r"\textasciicircum{}",
-    '"': r"\texttt{\char34}",
-    "±": r"$\pm$",
-    "−": "$-$",
-    "×": r"$\times$",
-    "ß": r"\ss{}",
-    "ø": r"\o{}",
-    "ł": r"\l{}",
-}
-_GREEK = "alpha beta gamma delta epsilon zeta eta theta iota kappa lambda mu nu xi pi rho sigma tau upsilon"
-_GREEK += " phi chi psi omega Gamma Delta Theta Lambda Xi Pi Sigma Phi Psi Omega"
-_LATEX |= {
-    letter: f"$\\{name}$"
-    for letter, name in zip("αβγδεζηθικλμνξπρστυφχψωΓΔΘΛΞΠΣΦΨΩ", _GREEK.split(), strict=True)
-}
-_ACCENTS = dict(zip("\u0300\u0301\u0302\u0303\u0308\u030a\u030c\u0327", "`'^~\"rvc", strict=True))
+from pylatexenc.latexencode import RULE_REGEX, UnicodeToLatexConversionRule, UnicodeToLatexEncoder
+
+from jaxdsa.text import printable
 
 
-def printable(text: str) -> str:
-    """Control and direction characters spelt out, so that none acts on a terminal or breaks a line."""
-    return text if text.isprintable() else "".join(c if c.isprintable() else ascii(c)[1:-1] for c in text)
+def _code_point(char: str) -> str:
+    # pdfLaTeX stops at a character that it has no font for; XeLaTeX and LuaLaTeX take any.
+    return rf"{{\ifdefined\Umathchar {char}\else U+{ord(char):04X}\fi}}"
+
+
+_BEFORE_PYLATEXENC = [
+    # After a row's `\\`, a bracket or a star would be read as its argument. Two hyphens would become a dash.
+    (re.compile(r"[][*`]|-(?=-)"), r"{\g<0>}"),
+    (re.compile(r"\|"), r"\\textbar{}"),
+    (re.compile('"'), r"\\texttt{\\char34}"),
+    # Beyond Latin and Greek, and for a few Latin letters, pylatexenc's commands need further packages.
+    (re.compile("[^ -ſΑ-ώ−–—]|[«»ÐÞðþĄąĐđĘęĮįŉŊŋŲų]"), lambda match: _code_point(match[0])),
+]
+_ENCODER = UnicodeToLatexEncoder(
+    conversion_rules=[UnicodeToLatexConversionRule(RULE_REGEX, _BEFORE_PYLATEXENC), "defaults"],
+    replacement_latex_protection="braces-after-macro",
+    unknown_char_policy=_code_point,
+    unknown_char_warning=False,
+)
 
 
 def markdown(text: str) -> str:
@@ -40,18 +35,7 @@ def markdown(text: str) -> str:
 
 
 def latex(text: str) -> str:
-    escaped = re.sub(r"[^A-Za-z0-9 .]", lambda match: _latex_character(match[0]), printable(text))
-    return escaped.replace("--", "-{}-{}")  # two hyphens would become a dash
-
-
-def _latex_character(char: str) -> str:
-    if char in _LATEX or char.isascii():
-        return _LATEX.get(char, char)
-    parts = unicodedata.normalize("NFD", char)
-    if parts[0].isascii() and parts[1:] in _ACCENTS:
-        return f"\\{_ACCENTS[parts[1:]]}{{{parts[0]}}}"
-    # pdfLaTeX stops at a character that it has no font for; XeLaTeX and LuaLaTeX take any.
-    return rf"{{\ifdefined\Umathchar {char}\else U+{ord(char):04X}\fi}}"
+    return _ENCODER.unicode_to_latex(printable(text))
 
 
 def file_stem(text: str, taken: set[str]) -> str:

@@ -11,6 +11,7 @@ import typer
 
 from jaxdsa.errors import ConfigError
 from jaxdsa.experiments.runner.signals import Interrupted
+from jaxdsa.text import printable
 
 Directory = Annotated[Path, typer.Argument(metavar="DIR", help="A run directory.")]
 AllowImport = Annotated[
@@ -42,4 +43,4 @@ def exit_with(status: int, message: str) -> NoReturn:
 
 def print_error(message: str) -> None:
     # A message may quote a stranger's file, and control characters would act on the terminal.
-    print("".join(c if c.isprintable() or c == "\n" else ascii(c)[1:-1] for c in message), file=sys.stderr)
+    print(*map(printable, message.split("\n")), sep="\n", file=sys.stderr)

@@ -8,6 +8,7 @@ from pathlib import Path
 import numpy as np
 
 from jaxdsa.errors import ConfigError
+from jaxdsa.text import printable
 from jaxdsa.traces import summary
 from jaxdsa.traces.containers import open_source
 from jaxdsa.traces.file import Trace, save_trace
@@ -79,7 +80,7 @@ def convert(
         f"Saved {target} and {picture}{replacing}.",
         *summary.next_step(target, *trace.busy.shape),
     ]
-    print(*map(summary.printable, lines), sep="\n")
+    print(*map(printable, lines), sep="\n")
     return trace
 
 

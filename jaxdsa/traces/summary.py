@@ -5,6 +5,7 @@ import re
 import shlex
 from pathlib import Path
 
+from jaxdsa.text import printable
 from jaxdsa.traces.occupancy import Occupancy, fit_chain, share
 
 MAX_LISTED_CHANNELS = 32
@@ -48,11 +49,6 @@ def next_step(path: Path, n_slots: int, n_channels: int) -> list[str]:
         f"and it has {n_slots}. With a longer recording, train with:",
         command,
     ]
-
-
-def printable(text: str) -> str:
-    """Names come from a stranger's file, and control characters would act on the terminal."""
-    return "".join(c if c.isprintable() else ascii(c)[1:-1] for c in text)
 
 
 def _as_yaml(text: str) -> str:

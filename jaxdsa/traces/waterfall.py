@@ -11,9 +11,9 @@ from matplotlib.image import AxesImage
 from matplotlib.patches import Patch
 from matplotlib.ticker import MaxNLocator, StrMethodFormatter
 
+from jaxdsa.text import printable
 from jaxdsa.traces.file import Trace
 from jaxdsa.traces.occupancy import Occupancy
-from jaxdsa.traces.summary import printable
 
 SIGNATURE = "jaxdsa trace"
 COLOURS = {"free": "#f4f4f4", "busy": "#16324f", "missing": "#e6550d"}

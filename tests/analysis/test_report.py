@@ -52,6 +52,7 @@ def test_labels_stay_text(report):
     assert {len(re.findall(r"(?<!\\)\|", row)) for row in rows} == {7}
     assert markdown("p_on _a_ [x](y) <i>") == r"p_on \_a\_ \[x\](y) \<i\>"
     assert latex(r"\input{a_b}") == r"\textbackslash{}input\{a\_b\}"
+    assert latex("[é--ε中") == r"{[}\'e{-}-\ensuremath{\varepsilon}{\ifdefined\Umathchar 中\else U+4E2D\fi}"
     taken = set()
     assert [file_stem(name, taken) for name in ("../A", "a", "中", "NUL")] == ["a", "a-2", "unnamed", "nul-2"]
 
@@ -66,6 +67,7 @@ def test_latex_compiles_and_fits_the_page(report, tmp_path):
     )
     tables = [path.read_bytes() for path in report.glob("tables/*.tex")]
     tables.append(to_latex(headline_table(studies(many)[0])))
+    tables += [latex(chr(code)).encode() + b"\n" for code in range(0x2400)]
     preamble = rb"\documentclass{article}\usepackage{booktabs,graphicx}\begin{document}"
     (tmp_path / "paper.tex").write_bytes(b"\n".join([preamble, *tables, rb"\end{document}"]))
     command = ["pdflatex", "-interaction=nonstopmode", "-halt-on-error", "paper.tex"]

@@ -13,7 +13,7 @@ from matplotlib.figure import Figure
 from matplotlib.lines import Line2D
 
 from jaxdsa.analysis.study import Study
-from jaxdsa.analysis.text import printable
+from jaxdsa.text import printable
 
 WIDTH = 6.8  # inches: the text width of a two-column paper
 STYLE: dict[Any, Any] = {

@@ -12,7 +12,7 @@ from typing import TYPE_CHECKING, Any, cast
 import jax
 
 import jaxdsa
-from jaxdsa.analysis.text import file_stem, printable
+from jaxdsa.analysis.text import file_stem
 from jaxdsa.compute.job import Job, policy_template
 from jaxdsa.envs import Env, blank_time_step
 from jaxdsa.errors import ConfigError
@@ -25,6 +25,7 @@ from jaxdsa.experiments.policies.select import Choice, choose_run
 from jaxdsa.methods.learner import Learner
 from jaxdsa.settings import values
 from jaxdsa.store import write_atomic
+from jaxdsa.text import printable
 from jaxdsa.training.numerics import standard_numerics
 
 if TYPE_CHECKING:  # onnx is an extra, and is imported only once it is known to be there

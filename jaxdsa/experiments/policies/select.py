@@ -6,10 +6,10 @@ from typing import Any, NamedTuple
 
 import pandas as pd
 
-from jaxdsa.analysis.text import printable
 from jaxdsa.errors import ConfigError, unknown
 from jaxdsa.experiments.runner.plan import cell
 from jaxdsa.store.meta import Meta, SettingRecord, run_id
+from jaxdsa.text import printable
 
 _LISTED = 20
 
