@@ -2,6 +2,6 @@
 
 from jaxdsa.analysis.report import write_report
 from jaxdsa.analysis.summary import summarise
-from jaxdsa.analysis.terminal import terminal_table
+from jaxdsa.analysis.terminal import terminal_table, where_to_look
 
-__all__ = ["summarise", "terminal_table", "write_report"]
+__all__ = ["summarise", "terminal_table", "where_to_look", "write_report"]

@@ -5,7 +5,9 @@ from collections.abc import Callable, Container, Iterable, Iterator, Mapping, Se
 from typing import Any
 from weakref import WeakKeyDictionary
 
+from jaxdsa.analysis.random_score import STANDARD_ERRORS
 from jaxdsa.analysis.study import COST_NOISE, Setting, Study, group_by, show_name
+from jaxdsa.analysis.table import show_number
 from jaxdsa.store.facts import spell
 
 _LISTED = 12
@@ -53,7 +55,26 @@ def protocol(study: Study, phase: str) -> list[str]:
         sentences.append(
             f"Runs of several versions of jaxdsa, whose changelog has the differences: {listing(mixed)}."
         )
-    return sentences + missing_runs(settings)
+    return sentences + _against_random(study) + missing_runs(settings)
+
+
+def _against_random(study: Study) -> list[str]:
+    marked = [setting for setting in study.settings if setting.no_better_than_random]
+    if not marked:
+        return []
+    meaning = (
+        f"No better than Random: in evaluation, {study.info['main_metric']} leads that of uniform legal play "
+        f"by at most {STANDARD_ERRORS} standard errors, as luck could."
+    )
+    scores = _stated(
+        "Random scores",
+        marked,
+        lambda s: f"{show_number(s.random.mean)} ({s.random.source})",
+        lambda s: s.task,
+        always_named=len(study.conditions) > 1,
+        rest="",
+    )
+    return [meaning, *scores]
 
 
 def conditions(study: Study) -> list[str]:
@@ -149,13 +170,14 @@ def _stated(
     fact: Callable[..., str],
     name: Callable[[Setting], str],
     always_named: bool = False,
+    rest: str = " in config.yaml",
 ) -> list[str]:
     """A sentence with each version of a fact and, unless all settings share it, those that have it."""
     groups = group_by(settings, fact)
     if len(groups) == 1 and not always_named:
         return [f"{opening}: {text}." for text in groups if text]
     parts = [f"{text} [{listing(map(name, group))}]" for text, group in groups.items() if text]
-    more = f"; and {len(parts) - _LISTED:,} more in config.yaml" if len(parts) > _LISTED else ""
+    more = f"; and {len(parts) - _LISTED:,} more{rest}" if len(parts) > _LISTED else ""
     return [f"{opening}: {'; '.join(parts[:_LISTED])}{more}."] if parts else []
 
 

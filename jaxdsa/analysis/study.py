@@ -11,6 +11,7 @@ from typing import Any, Self
 import numpy as np
 import pandas as pd
 
+from jaxdsa.analysis.random_score import RandomScore, random_score
 from jaxdsa.analysis.statistics import Estimate, mean_intervals
 from jaxdsa.errors import unknown
 from jaxdsa.store import Results
@@ -69,6 +70,7 @@ class Setting:
     seeds: np.ndarray
     runs: np.ndarray
     scores: Mapping[str, np.ndarray]
+    random: RandomScore | None = None
 
     @property
     def label(self) -> str:
@@ -90,6 +92,32 @@ class Setting:
             return False
         # Scores have seven digits, and a cost that is exactly at its limit keeps it.
         return max(fmean(costs), max(costs) / (1 + COST_NOISE)) > self.cost_limit * (1 + 1e-6)
+
+    @property
+    def is_random(self) -> bool:
+        return self.row["method"] == "random" and not self.info["method"].get("avoid_pus")
+
+    @property
+    def main_scores(self) -> np.ndarray:
+        """Of the task's main metric, in evaluation."""
+        sample = self.sample(f"eval_{self.info['main_metric']}")
+        return sample[np.isfinite(sample)]
+
+    @cached_property
+    def no_better_than_random(self) -> bool | None:
+        """None where there is nothing to compare, as under a cost limit that Random does not keep."""
+        if self.random is None or self.is_random or not len(self.main_scores):
+            return None
+        if self.cost_limit and not self.random.cost <= self.cost_limit:
+            return None
+        return self.random.is_unbeaten_by(self.main_scores)
+
+    @property
+    def needs_random_play(self) -> bool:
+        """Whether the verdict above waits for random play to be measured on its task."""
+        if self.is_random or self.info.get("random_play") or not len(self.main_scores):
+            return False
+        return self.random is None or not self.random.decides(self.main_scores)
 
     def marked(self, name: str) -> str:
         return f"{name} (over limit)" if self.over_limit else name
@@ -126,7 +154,8 @@ class Setting:
     def only(self, keep: np.ndarray) -> Self:
         scores = {column: sample[keep] for column, sample in self.scores.items()}
         part = replace(self, seeds=self.seeds[keep], runs=self.runs[keep], scores=scores)
-        vars(part)["over_limit"] = self.over_limit  # a mark is the whole setting's
+        # A mark is the whole setting's.
+        vars(part).update(over_limit=self.over_limit, no_better_than_random=self.no_better_than_random)
         return part
 
 
@@ -238,7 +267,19 @@ def split_settings(results: Results) -> list[Setting]:
                 scores={name: all_[ok] for name, all_ in scores.items() if np.isfinite(all_[ok]).any()},
             )
         )
-    return settings
+    return _with_random_scores(settings)
+
+
+def _with_random_scores(settings: list[Setting]) -> list[Setting]:
+    """What one setting of a task knows of Random holds for all, also for those from another folder."""
+    known = {}
+    for task, group in group_by(settings, lambda s: (s.row["env"], s.task)).items():
+        info = next((s.info for s in group if s.info.get("random_play")), group[0].info)
+        seeds, cost = np.empty(0), math.nan
+        if ran := next((s for s in group if s.is_random and len(s.main_scores)), None):
+            seeds, cost = ran.main_scores, ran.mean(f"eval_{info['cost_metric']}").value
+        known[task] = random_score(info, seeds, cost)
+    return [replace(s, random=known[s.row["env"], s.task]) for s in settings]
 
 
 def studies(results: Results, metric: str | None = None) -> list[Study]:

@@ -19,6 +19,8 @@ def summarise(results: Results) -> pd.DataFrame:
             row[f"seeds_{status}"] = setting.statuses[status]
         if setting.cost_limit:
             row["over_limit"] = setting.over_limit
+        if setting.no_better_than_random is not None:
+            row["no_better_than_random"] = setting.no_better_than_random
         for column in columns:
             estimate = setting.mean(column)
             row.update(zip((f"{column}_mean", f"{column}_low", f"{column}_high"), estimate, strict=True))

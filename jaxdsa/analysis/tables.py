@@ -6,6 +6,7 @@ from dataclasses import replace
 import numpy as np
 
 from jaxdsa.analysis import captions, selection
+from jaxdsa.analysis.random_score import MARK
 from jaxdsa.analysis.statistics import RESAMPLES, SEEDS_TO_BOOTSTRAP, Estimate, iqm_intervals
 from jaxdsa.analysis.study import PHASES, Condition, Setting, Study
 from jaxdsa.analysis.table import MISSING, Cell, Row, Table, show_interval, show_number
@@ -139,8 +140,11 @@ def identity_cells(setting: Setting) -> dict[str, Cell]:
     n, statuses = len(setting.seeds), setting.statuses
     missing = captions.not_ok(statuses)
     mark = {"over_limit": setting.over_limit} if setting.cost_limit else {}
+    if setting.no_better_than_random is not None:
+        mark["no_better_than_random"] = setting.no_better_than_random
+    name = setting.marked(setting.name) + f" ({MARK})" * bool(setting.no_better_than_random)
     return {
-        "method": Cell(setting.marked(setting.name), {"method": setting.label, **setting.values, **mark}),
+        "method": Cell(name, {"method": setting.label, **setting.values, **mark}),
         "seeds": Cell(
             f"{n} ({missing})" if missing else str(n),
             {"seeds": n, "seeds_not_ok": statuses.total() - statuses["ok"]},

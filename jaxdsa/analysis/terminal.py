@@ -2,16 +2,18 @@
 
 import textwrap
 from dataclasses import dataclass, replace
+from pathlib import Path
 
 import rich.table
 from rich.cells import cell_len
 from rich.console import Console, ConsoleOptions, Group, RenderResult
 from rich.text import Text
 
+from jaxdsa.analysis.captions import listing
 from jaxdsa.analysis.comparison import comparison_table, find_baseline
 from jaxdsa.analysis.published import published_tables
 from jaxdsa.analysis.selection import can_pick
-from jaxdsa.analysis.study import studies
+from jaxdsa.analysis.study import split_settings, studies
 from jaxdsa.analysis.table import Row, Table
 from jaxdsa.analysis.tables import best_table, headline_table
 from jaxdsa.store import Results
@@ -40,6 +42,24 @@ def terminal_table(results: Results, metric: str | None = None, against: str | N
         if baseline is not None:
             tables.append(_tests_only(comparison_table(study, baseline), table))
     return Group(*(_Printed(_shortened(table)) for table in tables))
+
+
+def where_to_look(results: Results, out: Path) -> list[str]:
+    """A line on each kind of failure among the settings, and one on what in the report in `out` shows why."""
+    settings = split_settings(results)
+    several_tasks = len({setting.task for setting in settings}) > 1
+    failures = {
+        "No better than Random": [setting for setting in settings if setting.no_better_than_random],
+        "Diverged": [setting for setting in settings if setting.statuses["diverged"]],
+    }
+    lines = [
+        f"{failure}: {listing(f'{s.name} on {s.task}' if several_tasks else s.name for s in group)}."
+        for failure, group in failures.items()
+        if group
+    ]
+    if lines:
+        lines.append(f"To see why, start with the learning curves in {out / 'report.html'}")
+    return list(map(printable, lines))
 
 
 def _tests_only(tests: Table, above: Table) -> Table:

@@ -28,7 +28,12 @@ def present(results: Results, console: Console) -> None:
     """The end of a command that made results: the table on the terminal, and the report on disk."""
     console.print(analysis.terminal_table(results))
     analysis.write_report([results], results.directory)
-    console.print(f"Report: {results.directory / 'report.html'}", soft_wrap=True)
+    _point_to_report(results, results.directory, console)
+
+
+def _point_to_report(results: Results, out: Path, console: Console) -> None:
+    for line in (*analysis.where_to_look(results, out), f"Report: {out / 'report.html'}"):
+        console.print(line, soft_wrap=True)
 
 
 def report(
@@ -48,4 +53,4 @@ def report(
         ) from None
     console = plain_console()
     console.print(analysis.terminal_table(merged, metric, against))
-    console.print(f"Report: {out / 'report.html'}", soft_wrap=True)
+    _point_to_report(merged, out, console)

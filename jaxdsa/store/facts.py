@@ -23,9 +23,19 @@ class Form(pydantic.BaseModel):
     values: dict[str, Any] = {}  # the settings in which the two forms differ
 
 
+class RandomPlay(pydantic.BaseModel):
+    """The main metric under uniform legal play, on the task as policies are scored on it."""
+
+    episodes: int = pydantic.Field(ge=1)
+    mean: float
+    deviation: float  # the standard deviation between episodes
+    cost: float | None = None  # the mean of the task's cost_metric
+
+
 class ReportFacts(pydantic.BaseModel):
     eval_episodes: int
     exact: dict[str, dict[str, float]]
+    random_play: RandomPlay | None = None
     trained_on: Form
     scored_on: Form | None = None  # unless it is what was trained on
     held_out: bool = False  # whether training never saw it, so that nothing may be picked on it

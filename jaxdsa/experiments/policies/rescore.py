@@ -27,6 +27,7 @@ from jaxdsa.experiments.runner import batches
 from jaxdsa.experiments.runner import directory as folder
 from jaxdsa.experiments.runner.facts import facts_for_reports
 from jaxdsa.experiments.runner.plan import Setting, cell, named_files, setting_id
+from jaxdsa.experiments.runner.random_play import add_random_play
 from jaxdsa.experiments.runner.schedule import Run, by_shape
 from jaxdsa.settings import declarations, parse, read
 from jaxdsa.store import Results
@@ -68,6 +69,7 @@ def evaluate(
         folder.write_plan(out, meta)
         Outcomes.merge(parts).write(out)
         results = merge_batches(out, meta)
+        add_random_play(results, settings)
         reading.write_summary(results)
         reading.present(results, plain_console(quiet))
     return results

@@ -16,6 +16,7 @@ from jaxdsa.experiments.runner import directory as folder
 from jaxdsa.experiments.runner.overview import describe_plan, describe_totals
 from jaxdsa.experiments.runner.plan import Plan
 from jaxdsa.experiments.runner.progress import Bar
+from jaxdsa.experiments.runner.random_play import add_random_play
 from jaxdsa.experiments.runner.schedule import Layouts, by_shape, choose_layouts, schedule, share, unfinished
 from jaxdsa.experiments.runner.signals import Interrupted, deferred_signals
 from jaxdsa.experiments.runner.worker import SaveError, Worker
@@ -58,6 +59,7 @@ def survey(plan: Plan, directory: Path, known_layouts: Layouts | None = None) ->
         for key in old.settings.keys() & meta.settings.keys():
             record = old.settings[key]
             meta.settings[key].layout = record.layout
+            meta.settings[key].random_play = record.random_play
             # A width chosen for four seeds must not bind the thousand added once those are done.
             if record.layout and any(run_id(key, seed) not in tried for seed in old.seeds):
                 kept[key] = record.layout
@@ -183,6 +185,7 @@ class Execution:
         if not interrupted:  # a lost host may still be at work
             runs = self.results.runs
             states.drop_leftovers(self.directory, set(runs["run"][~runs["status"].isin(FINISHED)]))
+            add_random_play(self.results, self.plan.settings)
         reading.write_summary(self.results)
         if totals["steps"]:
             self.console.print(describe_totals(totals), soft_wrap=True)

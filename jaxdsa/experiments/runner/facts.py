@@ -26,6 +26,7 @@ def facts_for_reports(
     return {
         "eval_episodes": job.eval_episodes,
         "exact": env.exact_values(),
+        "random_play": None,  # measured after the runs, since a plan compiles nothing
         **_forms(trained_on, env.for_evaluation()),
         "held_out": env.is_held_out(trained_on),
         "task_changes": _changes(env, {}),
