@@ -10,8 +10,8 @@ import pytest
 
 import jaxdsa
 from jaxdsa import jax_internals
+from jaxdsa.compute import hosts
 from jaxdsa.compute.memory import footprint
-from jaxdsa.experiments import hosts
 from tests.experiments.helpers import TINY_TASK, plan_of
 
 UNSTABLE = [

@@ -128,9 +128,9 @@ def evaluate(
     jaxdsa evaluate runs/a env.p_on=0.1,0.5 --out runs/a-shifted
     """
     with exit_status():
-        from jaxdsa.experiments.policies import rescore as evaluation
+        from jaxdsa.experiments.policies import rescore
 
-        evaluation.evaluate(directory, arguments or (), out, allow_import or ())
+        rescore.evaluate(directory, arguments or (), out, allow_import or ())
 
 
 app.command()(export.export)
@@ -161,7 +161,7 @@ def _join_hosts(
             "Give all three, or --distributed to read the rest from the cluster."
         )
     if distributed or any(given):
-        from jaxdsa.experiments import hosts
+        from jaxdsa.compute import hosts
 
         hosts.join(coordinator, n_processes, process_id)
 

@@ -7,17 +7,17 @@ from pathlib import Path
 
 from rich.console import Console
 
-from jaxdsa.compute import devices
+from jaxdsa.compute import devices, hosts
 from jaxdsa.errors import ConfigError
-from jaxdsa.experiments import hosts
 from jaxdsa.experiments.config.bundled import find_suite
 from jaxdsa.experiments.config.read import read_config
 from jaxdsa.experiments.config.sweeps import blaming
 from jaxdsa.experiments.config.user_code import UserModules, modules_of
 from jaxdsa.experiments.console import plain_console
-from jaxdsa.experiments.runner.execute import Execution, preview
-from jaxdsa.experiments.runner.plan import Plan, default_directory, digest, make_plan
+from jaxdsa.experiments.runner.execute import Execution
+from jaxdsa.experiments.runner.plan import Plan, default_directory, make_plan
 from jaxdsa.experiments.runner.suite import Suite
+from jaxdsa.experiments.setting import digest
 from jaxdsa.store import Results
 from jaxdsa.store.meta import read_meta
 from jaxdsa.training.numerics import standard_numerics
@@ -41,7 +41,7 @@ def dry_run(*arguments: PathLike, out: PathLike | None = None) -> None:
     """Print what `run` would do. Nothing is compiled or written."""
     with _planned(arguments, out) as work:
         for plan, directory in work.members if isinstance(work, Suite) else [work]:
-            preview(plan, directory, plain_console())
+            Execution(plan, directory, plain_console()).preview()
 
 
 def resume(directory: PathLike, allow_import: Collection[str] = (), quiet: bool = False) -> Results:

@@ -3,9 +3,16 @@
 import hashlib
 import json
 from collections.abc import Collection, Iterator, Mapping, Sequence
-from typing import Any
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
+
+from jaxdsa.store import states
+from jaxdsa.store.inputs import short_hash
+
+if TYPE_CHECKING:
+    from jaxdsa.store.meta import Meta
 
 # Arrays of a training state that format 1 did not have. Each starts at 0.
 _ADDED_TO_STATE = {"broken_rule", "safest"}
@@ -126,3 +133,26 @@ def migrate_state(arrays: dict[str, np.ndarray], blank: Mapping[str, Any]) -> di
     width = len(arrays["0"])
     added = {name: np.zeros((width, *blank[name].shape), blank[name].dtype) for name in blank.keys() - kept}
     return dict(zip(kept, arrays.values(), strict=True)) | added
+
+
+def current_config(config: dict[str, Any], format_version: int) -> dict[str, Any]:
+    """From the content of the config.yaml of a folder that has this format."""
+    return migrate_config(config) if format_version == 1 else config
+
+
+def matches_format_1(stored_hash: str, sources: list[bytes]) -> bool:
+    """Format 1 kept no copy of a module, and hashed only the sources that its import statements name."""
+    return not sources or stored_hash == short_hash(b"\0".join(sources))
+
+
+def unnamed_blocks(
+    directory: Path, meta: "Meta", shapes: list[list[str]], finished: Collection[str]
+) -> dict[str, list[str]]:
+    """The runs of each block whose state does not name them. `shapes` groups the settings' ids by shape."""
+    blocks: dict[str, list[str]] = {}
+    for shape in map(set, shapes if meta.format_version == 1 else ()):
+        keys = [key for key in meta.settings if key in shape]
+        if keys and (layout := meta.settings[keys[0]].layout):
+            runs = [run for key in keys for seed in meta.seeds if (run := f"{key}-{seed}") not in finished]
+            blocks |= blocks_of(runs, layout, meta.versions)
+    return {block: runs for block, runs in blocks.items() if states.has_state(directory, block)}

@@ -44,9 +44,12 @@ def load(directory: str | Path) -> Results:
     return _results(directory, read_meta(directory), read_outcomes(directory))
 
 
-def merge_batches(directory: Path, meta: Meta) -> Results:
-    """Bring the tables at the top of the directory up to date with its plan and its saved batches."""
-    outcomes = read_outcomes(directory)
+def merge_batches(directory: Path, meta: Meta, outcomes: Outcomes | None = None) -> Results:
+    """Bring the tables at the top of the directory up to date with its plan and its saved batches.
+
+    `outcomes` spares reading them again, if the caller has just done so.
+    """
+    outcomes = outcomes or read_outcomes(directory)
     outcomes.write(directory)
     results = _results(directory, meta, outcomes)
     # An empty cell makes floats of a column of integers; 64 should not be written as 64.0.

@@ -15,7 +15,7 @@ from jaxdsa.store.files import PARTIAL, DamagedFile, folders_in, write_atomic
 _PREFIX = "state-"
 
 
-class State(NamedTuple):
+class SavedState(NamedTuple):
     block: str
     updates: int
     arrays: Arrays
@@ -58,14 +58,14 @@ def saved_blocks(directory: Path) -> dict[str, list[str]]:
     return blocks
 
 
-def load_state(directory: Path, runs: Sequence[str]) -> State | None:
+def load_state(directory: Path, runs: Sequence[str]) -> SavedState | None:
     """The latest intact state that holds all these runs, if there is one."""
     holding = {block: saved for block, saved in saved_blocks(directory).items() if set(runs) <= set(saved)}
     found = [(done, path, block) for block in holding for done, path in _saved(_folder(directory, block))]
     for done, path, block in sorted(found, reverse=True):
         try:
             row_of = {run: row for row, run in enumerate(holding[block])}
-            return State(block, done, load_arrays(path), [row_of[run] for run in runs])
+            return SavedState(block, done, load_arrays(path), [row_of[run] for run in runs])
         except DamagedFile as error:
             warnings.warn(f"{error}. Its runs go on from an earlier state, or start again.", stacklevel=2)
     return None

@@ -13,7 +13,7 @@ from jaxdsa.analysis.study import studies
 from jaxdsa.envs.spectrum import SpectrumAccess
 from jaxdsa.experiments import api
 from jaxdsa.experiments.config.write import yaml_bytes
-from jaxdsa.experiments.policies import rescore as evaluation
+from jaxdsa.experiments.policies import rescore
 from jaxdsa.traces import Trace, convert, save_trace
 from jaxdsa.traces.summary import MIN_SLOTS_TO_TRAIN
 from tests.envs.spectrum.play import play
@@ -74,11 +74,9 @@ def test_a_run_is_identified_by_the_content_of_its_trace(started):
     with pytest.raises(ConfigError, match=r"other results.*env\.trace"):
         jaxdsa.run("env.trace=moved.npz", *SHORT, out="a")
     trained = api.resume("a").runs["eval_ack_rate"]  # on the folder's own copy
-    again = evaluation.evaluate(Path("a"), [], Path("same")).runs["eval_ack_rate"]
+    again = rescore.evaluate(Path("a"), [], Path("same")).runs["eval_ack_rate"]
     assert len(started) == 1 and again.tolist() == trained.tolist() and (trained < 1).all()
-    assert (
-        evaluation.evaluate(Path("a"), ["env.trace=moved.npz"], Path("b")).runs["eval_ack_rate"] == 1
-    ).all()
+    assert (rescore.evaluate(Path("a"), ["env.trace=moved.npz"], Path("b")).runs["eval_ack_rate"] == 1).all()
 
 
 def test_a_sweep_over_traces_of_different_widths_resumes():
@@ -89,7 +87,7 @@ def test_a_sweep_over_traces_of_different_widths_resumes():
 
 def test_policies_are_scored_on_all_of_an_unseen_trace_and_never_on_what_trained_them():
     jaxdsa.run("env.n_channels=2", "env.p_on=0.1", *SHORT, out="chain")
-    (setting,) = evaluation.evaluate(
+    (setting,) = rescore.evaluate(
         Path("chain"), [f"env.trace={changing_sides()}"], Path("b")
     ).settings.values()
     assert setting["exact"]["Best fixed assignment"]["ack_rate"] == 0.75
@@ -97,7 +95,7 @@ def test_policies_are_scored_on_all_of_an_unseen_trace_and_never_on_what_trained
     jaxdsa.run("env.trace=day.npz", *SHORT, out="recorded")
     for share in (0, 0.5):
         with pytest.raises(ConfigError, match="slots that were trained on"):
-            evaluation.evaluate(Path("recorded"), [f"env.held_out={share}"], Path("c"))
+            rescore.evaluate(Path("recorded"), [f"env.held_out={share}"], Path("c"))
 
 
 def test_a_population_is_not_ranked_on_the_held_out_stretch():

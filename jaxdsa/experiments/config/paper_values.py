@@ -2,25 +2,25 @@
 
 from typing import Any
 
-from jaxdsa.envs import blank_time_step
+from jaxdsa.compute.job import Job
+from jaxdsa.envs import Env, blank_time_step
 from jaxdsa.errors import ConfigError, unknown
 from jaxdsa.experiments.config.read import MAX_LABEL, Config, check_label
-from jaxdsa.experiments.config.sweeps import Variant
+from jaxdsa.experiments.config.sweeps import Spec
 from jaxdsa.settings import Declaration, parse
 from jaxdsa.store.facts import Published
 
-Pair = tuple[Variant, Variant]
 MAX_ROWS = 1_000
 _EXAMPLE = "{source: Table 1, method: vdn, throughput: 0.342}"
 _NAMING = ("env", "method", "preset", "variant", "steps", "eval_episodes")
 
 
-def match_published(config: Config, pairs: list[Pair]) -> list[list[Published]]:
-    """For each pair of task and method, what has been published on it."""
+def match_published(config: Config, specs: list[Spec], jobs: list[Job]) -> list[list[Published]]:
+    """For each resolved spec and its job, what has been published on it."""
     if len(config.published) > MAX_ROWS:
         raise ConfigError(f"published has more than {MAX_ROWS:,} rows, which is the limit.")
-    found: list[list[Published]] = [[] for _ in pairs]
-    facts = [_facts(pair) for pair in pairs] if config.published else []
+    found: list[list[Published]] = [[] for _ in specs]
+    facts = [_facts(spec) for spec in specs] if config.published else []
     for number, row in enumerate(config.published, start=1):
         where = f"Row {number} of published"
         if not isinstance(row, dict):
@@ -43,13 +43,12 @@ def match_published(config: Config, pairs: list[Pair]) -> list[list[Published]]:
             changed = [key for key in config.overrides if key in facts[index] and key not in conditions]
             note = ", ".join(f"{key}={facts[index][key]}" for key in changed)
             text = f"{source} (run here with {note})"[:MAX_LABEL] if note else source
-            found[index].append(Published(source=text, means=_means(where, means, pairs[index][0])))
+            found[index].append(Published(source=text, means=_means(where, means, jobs[index].env)))
     return found
 
 
-def _facts(pair: Pair) -> dict[str, Any]:
-    env, method = pair
-    return {"env": env.entry.label, "method": method.entry.label} | env.resolved | method.resolved
+def _facts(spec: Spec) -> dict[str, Any]:
+    return spec.values | {"env": spec.label("env"), "method": spec.label("method")}
 
 
 def _is(facts: dict[str, Any], key: str, written: Any) -> bool:
@@ -68,8 +67,8 @@ def _equal(value: Any, written: Any) -> bool:
         return False
 
 
-def _means(where: str, written: dict[str, Any], env: Variant) -> dict[str, float]:
-    metrics = {name.lower(): name for name in (*blank_time_step(env.built.instance).metrics, "return")}
+def _means(where: str, written: dict[str, Any], env: Env) -> dict[str, float]:
+    metrics = {name.lower(): name for name in (*blank_time_step(env).metrics, "return")}
     for name in written.keys() - metrics:
         raise ConfigError(f"{where}: {unknown('metric', name, metrics)}")
     return {metrics[name]: parse(f"{where}: {name}", Declaration(float), x) for name, x in written.items()}

@@ -18,7 +18,7 @@ from jaxdsa.experiments.config.syntax import as_list, parse_file, parse_override
 from jaxdsa.methods import PRESETS
 from jaxdsa.settings import Declaration, parse
 from jaxdsa.store.meta import read_meta
-from jaxdsa.store.migration import migrate_config
+from jaxdsa.store.migration import current_config
 from jaxdsa.training.evaluation import EVAL_EPISODES
 from jaxdsa.training.loop import MAX_STEPS
 
@@ -46,34 +46,25 @@ OPTIONS = {
 TOP_LEVEL = ("env", "method", "pbt", "published", *OPTIONS)
 _READ_APART = ("env", "method", "pbt", "published", "seeds", "n_seeds", "checkpoint_seconds")
 # Beside its own settings, each kind of entry decides these keys.
-_DECIDES = {"env": ("env.", "steps", "eval_episodes"), "method": ("method.", "pbt.", "preset", "variant")}
+DECIDES = {"env": ("env.", "steps", "eval_episodes"), "method": ("method.", "pbt.", "preset", "variant")}
 
 
-@dataclasses.dataclass
-class Key:
-    """A key as it was written. Several values are a sweep."""
-
-    name: str
-    values: list[Any]
-    used: bool = False
-
-    def __post_init__(self) -> None:
-        if not self.values:
-            raise ConfigError(f"{self.name} is an empty list. Give it a value, or leave it out.")
-
-
-Keys = dict[str, Key]
+Keys = dict[str, list[Any]]  # as they were written; several values are a sweep
 
 
 @dataclasses.dataclass
 class Entry:
-    """One task or method. A case holds further keys, for the variants that match its conditions."""
+    """One task or method. A case holds further keys, for the settings that meet its conditions."""
 
     kind: str
     name: str
     label: str
     keys: Keys
     cases: list[tuple[dict[str, Any], Keys]]
+
+    @property
+    def case_layers(self) -> dict[str, Keys]:
+        return {f"case {number}": keys for number, (_, keys) in enumerate(self.cases, start=1)}
 
 
 @dataclasses.dataclass
@@ -89,10 +80,11 @@ class Config:
     published: list[Any]
     stored: Stored | None  # the run directory whose config.yaml this is
 
-    def keys_for(self, entry: Entry) -> Keys:
-        """The keys that reach `entry`. Later layers win."""
-        keys = self.shared | entry.keys | self.overrides
-        return {name: keys[name] for name in sorted(keys) if name.startswith(_DECIDES[entry.kind])}
+    def keys_for(self, entry: Entry) -> dict[str, tuple[str, list[Any]]]:
+        """The layer and the values of each key that reaches `entry`. Later layers win."""
+        layers = {"file": self.shared, "entry": entry.keys, "command line": self.overrides}
+        keys = {name: (layer, values) for layer, given in layers.items() for name, values in given.items()}
+        return {name: keys[name] for name in sorted(keys) if name.startswith(DECIDES[entry.kind])}
 
 
 def read_config(arguments: Sequence[str | os.PathLike[str]]) -> Config:
@@ -104,8 +96,8 @@ def read_config(arguments: Sequence[str | os.PathLike[str]]) -> Config:
     if path is None and "method" not in overrides:
         path = bundled_configs()["quickstart"]
     content, stored = parse_file(path) if path else {}, _folder_of(path)
-    if stored and stored.meta.format_version == 1:
-        content = migrate_config(content)
+    if stored:
+        content = current_config(content, stored.meta.format_version)
     written = {key: as_list(value) for key, value in content.items()}
     if "evaluation_of" in written:
         raise ConfigError(f"{path} records a `jaxdsa evaluate`, which trains nothing. Repeat that command.")
@@ -139,7 +131,7 @@ def _folder_of(path: Path | None) -> Stored | None:
 
 def _keys(layer: dict[str, list[Any]]) -> Keys:
     """The keys of a layer that may sweep, with the mapping `pbt` spelt out as `pbt.*`."""
-    keys = {name: Key(name, values) for name, values in layer.items() if name not in _READ_APART}
+    keys = {name: _not_empty(name, values) for name, values in layer.items() if name not in _READ_APART}
     if "pbt" in layer:
         if len(layer["pbt"]) != 1 or not isinstance(layer["pbt"][0], dict):
             raise ConfigError("pbt must be one mapping, such as `pbt: {size: 8, lr: [[1e-4, 1e-2]]}`.")
@@ -151,7 +143,13 @@ def _keys(layer: dict[str, list[Any]]) -> Keys:
 def _add(keys: Keys, name: str, value: Any) -> None:
     if name in keys:
         raise ConfigError(f"{name} is given twice; keep one.")
-    keys[name] = Key(name, as_list(value))
+    keys[name] = _not_empty(name, as_list(value))
+
+
+def _not_empty(name: str, values: list[Any]) -> list[Any]:
+    if not values:
+        raise ConfigError(f"{name} is an empty list. Give it a value, or leave it out.")
+    return values
 
 
 def _single(name: str, layer: dict[str, list[Any]]) -> Any:
@@ -169,11 +167,11 @@ def _seeds(written: dict[str, list[Any]], overrides: dict[str, list[Any]]) -> li
         return list(range(_single("n_seeds", layer)))
     if "n_seeds" in layer:
         raise ConfigError("seeds and n_seeds are one setting. Give the seeds or their number, not both.")
-    given = Key("seeds", [seed for value in layer["seeds"] for seed in as_list(value)])
-    for seed in given.values:
+    given = _not_empty("seeds", [seed for value in layer["seeds"] for seed in as_list(value)])
+    for seed in given:
         if re.fullmatch(r"\d+(-|:|\.\.+)\d+", str(seed)):
             raise ConfigError(f"seeds takes no range such as {seed}. Write n_seeds=10, or seeds=5,6,7.")
-    seeds = [parse("seeds", OPTIONS["seeds"], seed) for seed in given.values]
+    seeds = [parse("seeds", OPTIONS["seeds"], seed) for seed in given]
     if (repeated := Counter(seeds).most_common(1)[0])[1] > 1:
         raise ConfigError(f"The seed {repeated[0]} is repeated. Give each seed once.")
     return seeds
@@ -220,7 +218,7 @@ def _entry(kind: str, item: Any) -> Entry:
         if not isinstance(case, dict) or not isinstance(case.get("when"), dict):
             raise ConfigError(f"Each of the cases of {label!r} needs a `when`, such as {{env_label: small}}.")
         keys = _own_keys(kind, {key: value for key, value in case.items() if key != "when"})
-        if any(len(key.values) > 1 for key in keys.values()):
+        if any(len(values) > 1 for values in keys.values()):
             raise ConfigError(f"A case of {label!r} holds a sweep. Sweeps belong to the entry itself.")
         cases.append((case["when"], keys))
     return Entry(kind, name, label, _own_keys(kind, fields), cases)
@@ -235,7 +233,7 @@ def check_label(text: Any, what: str) -> str:
 def _own_keys(kind: str, fields: dict[str, Any]) -> Keys:
     keys = _keys({"pbt": [fields["pbt"]]}) if kind == "method" and "pbt" in fields else {}
     for name, value in fields.items():
-        if name in _DECIDES[kind] or (name.startswith(_DECIDES[kind]) and "." in name):
+        if name in DECIDES[kind] or (name.startswith(DECIDES[kind]) and "." in name):
             _add(keys, name, value)
         elif (kind, name) != ("method", "pbt"):
             _add(keys, f"{kind}.{name}", value)
@@ -245,8 +243,8 @@ def _own_keys(kind: str, fields: dict[str, Any]) -> Keys:
 def _check_variants(config: Config) -> None:
     """A misspelt variant on the command line would match no case, and run as the plain method."""
     layers = [config.shared, *(entry.keys for entry in config.methods)]
-    named = [str(name) for keys in layers if "variant" in keys for name in keys["variant"].values]
-    for name in config.overrides["variant"].values if "variant" in config.overrides else ():
+    named = [str(name) for keys in layers for name in keys.get("variant", ())]
+    for name in config.overrides.get("variant", ()):
         if not named:
             raise ConfigError("variant can affect no run: it picks among the variants of a config file.")
         if name not in named:
@@ -254,10 +252,12 @@ def _check_variants(config: Config) -> None:
 
 
 def _check_size(config: Config) -> None:
-    def variants(entries: list[Entry]) -> int:
-        return sum(math.prod(len(key.values) for key in config.keys_for(entry).values()) for entry in entries)
+    def count(entries: list[Entry]) -> int:
+        return sum(
+            math.prod(len(values) for _, values in config.keys_for(entry).values()) for entry in entries
+        )
 
-    settings = variants(config.envs) * variants(config.methods)
+    settings = count(config.envs) * count(config.methods)
     if settings > MAX_SETTINGS or settings * len(config.seeds) > MAX_RUNS:
         raise ConfigError(
             f"The sweeps multiply to {min(settings, 10**30):,} settings, of {len(config.seeds):,} seeds "

@@ -1,6 +1,7 @@
 """The modules and files that settings name: where they are, which may be imported, and their hashes."""
 
 import contextlib
+import functools
 import importlib
 import importlib.util
 import os
@@ -15,6 +16,7 @@ from jaxdsa.experiments.config.stored import Stored
 from jaxdsa.settings import DataFile
 from jaxdsa.store.inputs import Content, KeptCode, short_hash
 from jaxdsa.store.meta import Meta, read_meta
+from jaxdsa.store.migration import matches_format_1
 
 
 class UserModules(contextlib.ExitStack):
@@ -43,6 +45,11 @@ class UserModules(contextlib.ExitStack):
         """Where the experiment's modules and files were first sought."""
         original = self.stored and self.stored.meta.module_folder
         return Path(original) if original else self.folders[0]
+
+    @functools.cached_property
+    def for_new_files(self) -> "UserModules":
+        """A file that the user names now is their own, even if the stored folder has one of that name."""
+        return UserModules([Path.cwd(), *self.folders])
 
     def open(self, kind: type[DataFile], name: str) -> DataFile:
         """A file that a setting names is sought where modules are, and read once."""
@@ -183,14 +190,11 @@ class UserModules(contextlib.ExitStack):
                     )
                 if name in self._pinned or {*now.values()} == known:
                     return then
-            # Format 1 hashed no more than this, so its word is taken only where the folder is the source.
-            elif (
-                then and self.stored and meta is self.stored.meta and (not stated or then == _joined(stated))
-            ):
+            elif then and self.stored and meta is self.stored.meta and matches_format_1(then, stated):
                 return then
         further = [file for file in reached if file not in self._named[name] and content(file).data != b""]
         named = (f"{f.name} {content(f).digest}" for f in further)
-        return _joined([*stated, *map(os.fsencode, sorted(named))])
+        return short_hash(b"\0".join([*stated, *map(os.fsencode, sorted(named))]))
 
     def _metas(self) -> Iterator[Meta]:
         if self.stored:
@@ -214,10 +218,6 @@ class UserModules(contextlib.ExitStack):
             files[name] = file
             for imported in self.watch.import_statements(name, file):
                 self._collect(imported, files)
-
-
-def _joined(parts: list[bytes]) -> str:
-    return short_hash(b"\0".join(parts))
 
 
 def modules_of(directory: Path, meta: Meta, allowed: Collection[str]) -> UserModules:

@@ -1,21 +1,21 @@
 """config.yaml: a config that repeats an experiment without the help of any default or preset."""
 
-from collections.abc import Sequence
 from typing import Any
 
 import yaml
 
-from jaxdsa.experiments.config.read import TOP_LEVEL, Config, Entry
-from jaxdsa.experiments.config.sweeps import Variant
+from jaxdsa.compute.job import Job
+from jaxdsa.experiments.config.read import DECIDES, TOP_LEVEL, Config, Entry
+from jaxdsa.experiments.config.sweeps import Spec
 from jaxdsa.settings import declarations
 from jaxdsa.store.facts import Published
 
 
 def resolved_config(
-    config: Config, pairs: list[tuple[Variant, Variant]], published: list[list[Published]]
+    config: Config, specs: list[Spec], jobs: list[Job], published: list[list[Published]]
 ) -> dict[str, Any]:
-    envs = [_entry(entry, [(None, env) for env, _ in pairs if env.entry is entry]) for entry in config.envs]
-    methods = [_entry(entry, [pair for pair in pairs if pair[1].entry is entry]) for entry in config.methods]
+    """From the resolved spec and the job of each setting."""
+    envs, methods = ([_entry(e, specs, jobs) for e in entries] for entries in (config.envs, config.methods))
     resolved: dict[str, Any] = {"env": envs, "method": methods}
     for name, entries in (("preset", methods), ("steps", envs), ("eval_episodes", envs)):
         if all(name in entry and entry[name] == entries[0][name] for entry in entries):
@@ -25,10 +25,10 @@ def resolved_config(
     if config.checkpoint_seconds is not None:
         resolved["checkpoint_seconds"] = config.checkpoint_seconds
     rows = [
-        {"source": each.source, "env": env.entry.label, "method": method.entry.label}
-        | {name: part.resolved[name] for part in (env, method) for name in part.swept}
+        {"source": each.source, "env": spec.label("env"), "method": spec.label("method")}
+        | {name: spec.values[name] for kind in DECIDES for name in spec.swept(kind)}
         | each.means
-        for (env, method), values in zip(pairs, published, strict=True)
+        for spec, values in zip(specs, published, strict=True)
         for each in values
     ]
     return resolved | ({"published": rows} if rows else {})
@@ -48,22 +48,22 @@ class _Dumper(yaml.SafeDumper):
         return super().represent_sequence(tag, sequence, not any(isinstance(x, dict) for x in sequence))
 
 
-def _entry(entry: Entry, variants: Sequence[tuple[Variant | None, Variant]]) -> dict[str, Any]:
+def _entry(entry: Entry, specs: list[Spec], jobs: list[Job]) -> dict[str, Any]:
     """Sweeps and common values go in the entry. What depends on the task, preset or a part goes in cases."""
+    kind = entry.kind
+    own = [(spec, job) for spec, job in zip(specs, jobs, strict=True) if spec.label(kind) == entry.label]
     sweeps: dict[str, dict[str, Any]] = {}
-    for _, variant in variants:
-        for name in variant.swept:
-            sweeps.setdefault(name, {})[repr(variant.resolved[name])] = variant.resolved[name]
-    fixed = [
-        {name: _one(v) for name, v in each.resolved.items() if name not in sweeps} for _, each in variants
-    ]
+    for spec, _ in own:
+        for name in spec.swept(kind):
+            sweeps.setdefault(name, {})[repr(spec.values[name])] = spec.values[name]
+    fixed = [{n: _one(v) for n, v in spec.keys_of(kind).items() if n not in sweeps} for spec, _ in own]
     common = {name: v for name, v in fixed[0].items() if all(name in f and f[name] == v for f in fixed)}
 
     rests = [{name: value for name, value in values.items() if name not in common} for values in fixed]
-    whens = [_when(env, variant, every_sweep=False) for env, variant in variants]
+    whens = [_when(entry, *each, every_sweep=False) for each in own]
     # A swept number of the task can change its budget or its presets, and must then be a condition too.
     if len({repr(pair) for pair in zip(whens, rests, strict=True)}) > len(set(map(repr, whens))):
-        whens = [_when(env, variant, every_sweep=True) for env, variant in variants]
+        whens = [_when(entry, *each, every_sweep=True) for each in own]
     cases = {
         repr(when): {"when": when, **_short(entry, rest)}
         for when, rest in zip(whens, rests, strict=True)
@@ -75,19 +75,15 @@ def _entry(entry: Entry, variants: Sequence[tuple[Variant | None, Variant]]) -> 
     )
 
 
-def _when(env: Variant | None, variant: Variant, every_sweep: bool) -> dict[str, Any]:
-    task = env or variant
-    of_task = {name: task.resolved[name] for name in task.swept} if every_sweep else {}
-    own = {name: variant.resolved[name] for name in _swept_choices(variant)}
-    return ({"env_label": env.entry.label} if env else {}) | of_task | own
-
-
-def _swept_choices(variant: Variant) -> list[str]:
+def _when(entry: Entry, spec: Spec, job: Job, every_sweep: bool) -> dict[str, Any]:
     """The swept keys that other settings depend on: the preset, replaceable parts, and cases' conditions."""
-    declared = declarations(variant.built.instance)
-    parts = [f"{variant.entry.kind}.{name.lower()}" for name in declared if declared[name].parts]
-    asked = [name for when, _ in variant.entry.cases for name in when]
-    return [name for name in variant.swept if name in ("preset", *parts, *asked)]
+    declared = declarations(getattr(job, entry.kind))
+    parts = [f"{entry.kind}.{name.lower()}" for name in declared if declared[name].parts]
+    asked = [name for when, _ in entry.cases for name in when]
+    names = ["env_label"] if entry.kind == "method" else []
+    names += spec.swept("env") if every_sweep else []
+    names += [name for name in spec.swept(entry.kind) if name in ("preset", *parts, *asked)]
+    return {name: spec.values[name] for name in names}
 
 
 def _one(value: Any) -> Any:

@@ -17,11 +17,11 @@ from jaxdsa.compute.job import Job, policy_template
 from jaxdsa.envs import Env, blank_time_step
 from jaxdsa.errors import ConfigError
 from jaxdsa.experiments.api import PathLike, set_up
-from jaxdsa.experiments.config.sweeps import build_env
 from jaxdsa.experiments.config.user_code import modules_of
 from jaxdsa.experiments.console import plain_console
 from jaxdsa.experiments.policies import load as saved
 from jaxdsa.experiments.policies.select import Choice, choose_run
+from jaxdsa.experiments.setting import Setting
 from jaxdsa.methods.learner import Learner
 from jaxdsa.settings import values
 from jaxdsa.store import write_atomic
@@ -55,11 +55,10 @@ def export(
 
     set_up()
     with standard_numerics(), modules_of(directory, meta, allow_import) as modules:
-        env = build_env(record.cells.env, record.env, modules)
-        method = saved.saved_method(record, env.instance, modules)
-        job = saved.as_trained(Job(env.instance, method.instance, record.cells.steps), row.iloc[0].to_dict())
-        saved.require_same_code(record, job, modules)
-        require_exportable(method.instance, label)
+        job = saved.as_trained(
+            Setting.from_record(choice.setting, record, modules).job, row.iloc[0].to_dict()
+        )
+        require_exportable(job.method, label)
         policies = saved.load_policies(directory, row, policy_template(job), label)
         params = jax.tree.map(operator.itemgetter(0), policies.params)
         policy = onnx_policy(job.env, cast(Learner, job.method), params)

@@ -1,4 +1,4 @@
-"""Trained runs, brought back from a run directory: their task, their method and their policies."""
+"""Trained runs, brought back from a run directory: their scores and their policies."""
 
 import dataclasses
 from pathlib import Path
@@ -9,15 +9,12 @@ import pandas as pd
 
 from jaxdsa.compute.engine import by_path
 from jaxdsa.compute.job import Job
-from jaxdsa.envs import Env
 from jaxdsa.errors import ConfigError
-from jaxdsa.experiments.config.sweeps import Built, build_method
-from jaxdsa.experiments.config.user_code import UserModules
 from jaxdsa.methods.protocol import Policy
 from jaxdsa.settings import declarations, read
 from jaxdsa.store import checkpoints
 from jaxdsa.store.files import DamagedFile
-from jaxdsa.store.meta import Meta, SettingRecord, read_meta
+from jaxdsa.store.meta import Meta, read_meta
 from jaxdsa.store.outcomes import read_outcomes
 
 
@@ -30,28 +27,6 @@ def read_trained(directory: Path) -> tuple[Meta, pd.DataFrame]:
     if trained.empty:
         raise ConfigError(f"{directory} has no finished run yet. Continue it with `jaxdsa resume`.")
     return meta, trained
-
-
-def saved_method(record: SettingRecord, env: Env, modules: UserModules) -> Built:
-    # A searched setting has no saved value, and the preset's may not go with the others.
-    ends = {name: ends[-1] for name, ends in (record.pbt or {}).items() if isinstance(ends, list)}
-    return build_method(record.cells.method, env, "tuned", record.method | ends, modules)
-
-
-def require_same_code(record: SettingRecord, job: Job, modules: UserModules) -> None:
-    modules.trace([job])
-    for module, code in modules.hashes([modules.load(name) for name in record.sources]).items():
-        if record.sources[module] != code:
-            raise ConfigError(
-                f"The code of {module} has changed since training, and this folder is from a jaxdsa that "
-                "kept no copy. Restore it, or train again."
-            )
-
-
-def require_same_files(record: SettingRecord, files: dict[str, str]) -> None:
-    for key, code in files.items():
-        if record.files.get(key) != code:
-            raise ConfigError(f"The file that {key} names has changed since training. Restore it.")
 
 
 def as_trained(job: Job, scores: dict[Any, Any]) -> Job:

@@ -17,19 +17,18 @@ from jaxdsa.envs.checker import describe_broken_rule
 from jaxdsa.errors import ConfigError, unknown
 from jaxdsa.experiments import reading
 from jaxdsa.experiments.api import set_up
-from jaxdsa.experiments.config.read import MAX_RUNS, MAX_SETTINGS, OPTIONS
-from jaxdsa.experiments.config.sweeps import blaming, build_env, under, with_open_files
+from jaxdsa.experiments.config.read import MAX_RUNS, MAX_SETTINGS
+from jaxdsa.experiments.config.sweeps import blaming, under
 from jaxdsa.experiments.config.syntax import parse_overrides
 from jaxdsa.experiments.config.user_code import UserModules, modules_of
 from jaxdsa.experiments.console import plain_console
-from jaxdsa.experiments.policies import load as saved
+from jaxdsa.experiments.policies.load import as_trained, load_policies, read_trained
 from jaxdsa.experiments.runner import batches
-from jaxdsa.experiments.runner import directory as folder
-from jaxdsa.experiments.runner.facts import facts_for_reports
-from jaxdsa.experiments.runner.plan import Setting, cell, named_files, setting_id
+from jaxdsa.experiments.runner.directory import locked, new_meta, read_continued, write_plan
 from jaxdsa.experiments.runner.random_play import add_random_play
 from jaxdsa.experiments.runner.schedule import Run, by_shape
-from jaxdsa.settings import declarations, parse, read
+from jaxdsa.experiments.setting import Setting
+from jaxdsa.settings import declarations, read
 from jaxdsa.store import Results
 from jaxdsa.store.meta import Meta, SettingRecord, run_id
 from jaxdsa.store.outcomes import Outcomes, read_outcomes
@@ -46,27 +45,27 @@ def evaluate(
     allow_import: Collection[str] = (),
     quiet: bool = False,
 ) -> Results:
-    source, trained = saved.read_trained(directory)
+    source, trained = read_trained(directory)
     changes = parse_overrides(arguments)
     set_up()
     with standard_numerics(), modules_of(directory, source, allow_import) as modules:
         failed = read_outcomes(directory).only_failed  # they have no policy, and their code may not build
         sound = {key: record for key, record in source.settings.items() if key not in failed}
         settings, origins = _settings(source.model_copy(update={"settings": sound}), changes, modules)
-        meta = folder.new_meta(
+        meta = new_meta(
             evaluates=str(directory),
             config={"evaluation_of": str(directory), **changes, "trained_with": source.config},
             swept=_swept(source, changes),
             seeds=source.seeds,
             settings={setting.id: setting.record for setting in settings},
         )
-        folder.continued_meta(out, meta)
+        read_continued(out, meta)
         parts = [
             p for group in by_shape(settings) for p in _score(group, origins, source, trained, directory)
         ]
-    with folder.locked(out):
-        folder.continued_meta(out, meta)
-        folder.write_plan(out, meta)
+    with locked(out):
+        read_continued(out, meta)
+        write_plan(out, meta)
         Outcomes.merge(parts).write(out)
         results = merge_batches(out, meta)
         add_random_play(results, settings)
@@ -89,14 +88,12 @@ def _settings(
         raise ConfigError(f"That is over the limit of {MAX_SETTINGS:,} settings and {MAX_RUNS:,} runs.")
 
     settings, origins = {}, {}
-    # A file named now is the user's own, even if training had one of that name.
-    given = UserModules([Path.cwd(), *modules.folders])
     combinations = [
         dict(zip(changes, values, strict=True)) for values in itertools.product(*changes.values())
     ]
     for (origin, record), chosen in itertools.product(source.settings.items(), combinations):
         with blaming(record.cells.method_label):
-            setting = _changed(origin, record, chosen, _swept(source, changes), modules, given)
+            setting = _changed(origin, record, chosen, _swept(source, changes), modules)
         settings[setting.id], origins[setting.id] = setting, origin
     known = {name.lower() for setting in settings.values() for name in setting.record.env}
     for name in under("env", changes).keys() - known:
@@ -115,44 +112,16 @@ def _swept(source: Meta, changes: dict[str, Any]) -> list[str]:
 
 
 def _changed(
-    origin: str,
-    record: SettingRecord,
-    chosen: dict[str, Any],
-    swept: list[str],
-    modules: UserModules,
-    given: UserModules,
+    origin: str, record: SettingRecord, chosen: dict[str, Any], swept: list[str], modules: UserModules
 ) -> Setting:
-    cells = record.cells.model_dump()
-    old_env = build_env(cells["env"], record.env, modules)
-    changes = with_open_files(declarations(old_env.instance), under("env", chosen), given)
-    env = build_env(cells["env"], record.env | old_env.instance.retested(changes), modules)
-    method = saved.saved_method(record, old_env.instance, modules)
-    method.instance.check_task(env.instance)
-    files = named_files(env, method)
-    saved.require_same_files(record, {key: code for key, code in files.items() if key not in chosen})
-    episodes = parse(
-        "eval_episodes", OPTIONS["eval_episodes"], chosen.get("eval_episodes", record.eval_episodes)
-    )
-    job = Job(env.instance, method.instance, cells["steps"], episodes)
-    trained = Job(old_env.instance, method.instance, cells["steps"], episodes)
-    saved.require_same_code(record, trained, modules)
-    _check_shapes(trained, job, chosen)
-    modules.trace([job])
-    sources = modules.hashes([*env.modules, *method.modules])
-    _check_effect(job, chosen)
-
-    resolved = {f"env.{name.lower()}": value for name, value in env.values.items()} | {
-        "eval_episodes": episodes
-    }
-    cells |= {name: cells[name.removeprefix("trained.")] for name in swept if name.startswith("trained.")}
-    cells |= {name: cell(resolved.get(name)) for name in chosen}
-    update = {"cells": cells, "env": env.values, "sources": sources, "layout": None}
-    changed = SettingRecord.model_validate(
-        record.model_dump(exclude={"published"}) | update | {"files": files} | facts_for_reports(job, trained)
-    )
-    return Setting(
-        setting_id(origin, env.values, modules.hashes(env.modules) | files, episodes), job, changed
-    )
+    setting = Setting.from_record(origin, record, modules, chosen)
+    _check_shapes(Setting.from_record(origin, record, modules).job, setting.job, chosen)
+    _check_effect(setting.job, chosen)
+    now = {f"env.{name.lower()}": value for name, value in setting.record.env.items()}
+    now["eval_episodes"] = setting.job.eval_episodes
+    then = {f"trained.{name}": value for name, value in record.cells}
+    setting.add_cells({name: then[name] for name in swept if name in then} | {n: now.get(n) for n in chosen})
+    return setting
 
 
 def _check_shapes(trained: Job, changed: Job, chosen: dict[str, Any]) -> None:
@@ -188,12 +157,12 @@ def _score(
     rows = trained.reindex([run_id(origins[run.setting.id], run.seed) for run in runs]).assign(new=runs)
     template, label = policy_template(settings[0].job), settings[0].record.cells.method_label
     for _, members in rows.groupby("batch"):
-        stacked = saved.load_policies(directory, members, template, label)
+        stacked = load_policies(directory, members, template, label)
         for start in range(0, len(members), _RUNS_AT_ONCE):
             span = slice(start, start + _RUNS_AT_ONCE)
             part, policies = members[span], jax.tree.map(operator.itemgetter(span), stacked)
             runs = list(part["new"])
-            jobs = [saved.as_trained(row["new"].setting.job, row) for row in part.to_dict("records")]
+            jobs = [as_trained(row["new"].setting.job, row) for row in part.to_dict("records")]
             scores, episode, broken = evaluate_policies(jobs, [run.seed for run in runs], policies)
             if broken.any():
                 raise ConfigError(f"{label}: {describe_broken_rule(int(broken.max()))}")

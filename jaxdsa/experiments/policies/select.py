@@ -7,7 +7,8 @@ from typing import Any, NamedTuple
 import pandas as pd
 
 from jaxdsa.errors import ConfigError, unknown
-from jaxdsa.experiments.runner.plan import cell
+from jaxdsa.experiments.setting import cell
+from jaxdsa.methods import access
 from jaxdsa.store.meta import Meta, SettingRecord, run_id
 from jaxdsa.text import printable
 
@@ -19,6 +20,10 @@ class Choice(NamedTuple):
     seed: int
     record: SettingRecord
     note: str  # how the seed was chosen, if the user did not choose it
+
+    @property
+    def setting(self) -> str:
+        return self.run.rpartition("-")[0]
 
 
 def choose_run(meta: Meta, trained: pd.DataFrame, arguments: Sequence[str]) -> Choice:
@@ -40,12 +45,16 @@ def choose_run(meta: Meta, trained: pd.DataFrame, arguments: Sequence[str]) -> C
         settings = _narrowed(settings, name, text)
 
     # Protocols have no weights, so they do not make a choice ambiguous.
-    settings = {key: record for key, record in settings.items() if "network" in record.method} or settings
+    settings = {key: record for key, record in settings.items() if not _is_protocol(record)} or settings
     if len(settings) > 1:
         lines = "".join(f"\n  {line}" for line in _choices(list(settings.values()), meta.swept))
         more = f"\n  ... and {len(settings) - _LISTED:,} more" if len(settings) > _LISTED else ""
         raise ConfigError(f"{len(settings):,} settings fit. Add one of these:{lines}{more}")
     return _first_good_seed(*next(iter(settings.items())), seeds, trained)
+
+
+def _is_protocol(record: SettingRecord) -> bool:
+    return record.cells.method in access.RECIPES or record.evaluation_mode == "continued"
 
 
 def _parse(arguments: Sequence[str]) -> dict[str, str]:

@@ -8,8 +8,8 @@ import pandas as pd
 
 import jaxdsa
 from jaxdsa.compute.engine import by_path
-from jaxdsa.experiments.runner.plan import digest
 from jaxdsa.experiments.runner.schedule import Run
+from jaxdsa.experiments.setting import digest
 from jaxdsa.store import checkpoints
 from jaxdsa.store.outcomes import Outcomes, batch_folder
 from jaxdsa.training.loop import Result

@@ -11,13 +11,15 @@ import filelock
 import jax
 
 import jaxdsa
+from jaxdsa.compute import hosts
 from jaxdsa.errors import ConfigError
 from jaxdsa.experiments.config.write import yaml_bytes
-from jaxdsa.experiments.runner.plan import Plan, identity
+from jaxdsa.experiments.runner.plan import Plan
+from jaxdsa.experiments.setting import identity
 from jaxdsa.settings import declarations
 from jaxdsa.store import inputs, write_atomic
 from jaxdsa.store.meta import Meta, SettingRecord, read_meta
-from jaxdsa.store.outcomes import read_outcomes
+from jaxdsa.store.outcomes import Outcomes, read_outcomes
 
 _PACKAGES = ("jax", "jaxlib", "flax", "optax", "orbax-checkpoint", "numpy")
 _ELSEWHERE = "Nothing was changed. Choose another folder with --out."
@@ -26,7 +28,8 @@ _ELSEWHERE = "Nothing was changed. Choose another folder with --out."
 def new_meta(**plan: Any) -> Meta:
     versions = {"jaxdsa": jaxdsa.__version__, "python": platform.python_version()}
     versions |= {package: importlib.metadata.version(package) for package in _PACKAGES}
-    return Meta(versions=versions, devices=[device.device_kind for device in jax.devices()], **plan)
+    devices = [device.device_kind for device in jax.local_devices()] * hosts.count()
+    return Meta(versions=versions, devices=devices, **plan)
 
 
 def keep_ids(plan: Plan, directory: Path) -> None:
@@ -54,7 +57,7 @@ def _labels(record: SettingRecord) -> tuple:
     return cells.env_label, cells.method_label, cells.preset, getattr(cells, "variant", None)
 
 
-def continued_meta(directory: Path, planned: Meta) -> Meta | None:
+def read_continued(directory: Path, planned: Meta) -> tuple[Meta | None, Outcomes]:
     """What `directory` holds, if anything. It is refused unless `planned` has its runs too.
 
     Settings that only ever failed may go, since mending them changes them.
@@ -68,13 +71,14 @@ def continued_meta(directory: Path, planned: Meta) -> Meta | None:
         for path in sorted(directory.glob("[!.]*")):
             if not (begun and path.name in ("config.yaml", "inputs")):
                 raise ConfigError(f"{directory} holds other files, such as {path.name!r}. {_ELSEWHERE}")
-        return None
+        return None, Outcomes()
 
     old = read_meta(directory)
     if bool(old.evaluates) != bool(planned.evaluates):
         command = "evaluate" if old.evaluates else "run"
         raise ConfigError(f"{directory} holds other results: those of `jaxdsa {command}`. {_ELSEWHERE}")
-    kept = old.settings.keys() - read_outcomes(directory).only_failed
+    outcomes = read_outcomes(directory)
+    kept = old.settings.keys() - outcomes.only_failed
     for key, record in old.settings.items():
         if key in kept and key not in planned.settings:
             raise ConfigError(
@@ -84,7 +88,7 @@ def continued_meta(directory: Path, planned: Meta) -> Meta | None:
         raise ConfigError(
             f"{directory} holds other results: its seed {dropped[0]} is not in this plan. {_ELSEWHERE}"
         )
-    return old
+    return old, outcomes
 
 
 def _difference(record: SettingRecord, planned: Meta) -> str:

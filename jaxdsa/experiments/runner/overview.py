@@ -7,18 +7,19 @@ from typing import Any
 
 import jax
 
+from jaxdsa.compute import hosts
 from jaxdsa.compute.blocks import block_bytes
 from jaxdsa.experiments.runner.plan import Plan
-from jaxdsa.experiments.runner.schedule import Group
+from jaxdsa.experiments.runner.schedule import Block, label_of, runs_of
 from jaxdsa.store.facts import spell
 
 _MOST_LINES = 24
 
 
-def describe_plan(plan: Plan, groups: list[Group], directory: Path, with_memory: bool) -> str:
+def describe_plan(plan: Plan, groups: list[list[Block]], directory: Path, with_memory: bool) -> str:
     """Working out memory traces each shape again, so only a dry run waits for it."""
     n_runs = len(plan.settings) * len(plan.seeds)
-    finished = n_runs - sum(group.n_runs for group in groups)
+    finished = n_runs - sum(len(runs_of(group)) for group in groups)
     runs = f"{_count(n_runs, 'run')}: {_count(len(plan.settings), 'setting')} × {_seeds(plan.seeds)}"
     devices = Counter(device.device_kind for device in jax.devices())
     where = ", ".join(_count(n, f"{kind} device") for kind, n in devices.items())
@@ -33,6 +34,7 @@ def describe_plan(plan: Plan, groups: list[Group], directory: Path, with_memory:
         "": [_group(group, with_memory) for group in groups[:_MOST_LINES]] + _more(groups),
         "Copies": [f"{', '.join(copies):.200}"] if copies else [],
         "Output": [str(directory)],
+        "Hosts": [f"{hosts.count()}, which share the work"] if hosts.count() > 1 else [],
     }
     return "\n".join(
         f"{'' if number else title:8}{line}"
@@ -102,13 +104,13 @@ def _swept_values(plan: Plan, name: str) -> list[str]:
     return list(dict.fromkeys(str(value) for value in values if value is not None))
 
 
-def _group(group: Group, with_memory: bool) -> str:
-    job = group.settings[0].job
-    presets = "/".join(dict.fromkeys(setting.record.cells.preset for setting in group.settings))
-    text = f"{group.label:.60} ({presets}): {_count(group.n_runs, 'run')} of {job.steps_taken:,} steps"
+def _group(group: list[Block], with_memory: bool) -> str:
+    job, layout, runs = group[0].job, group[0].layout, runs_of(group)
+    presets = "/".join(dict.fromkeys(run.setting.record.cells.preset for run in runs))
+    text = f"{label_of(group):.60} ({presets}): {_count(len(runs), 'run')} of {job.steps_taken:,} steps"
     if job.pbt:
         text += f" (populations of {job.pbt.size:,})"
-    if group.layout is None:
+    if layout is None:
         return f"{text}, which will fail: its code raises an error"
-    text += f", in {_count(len(group.blocks), 'block')} of {group.layout.width:,}"
-    return f"{text}; memory {block_bytes(job, group.layout) / 2**20:,.1f} MiB" if with_memory else text
+    text += f", in {_count(len(group), 'block')} of {layout.width:,}"
+    return f"{text}; memory {block_bytes(job, layout) / 2**20:,.1f} MiB" if with_memory else text

@@ -12,7 +12,7 @@ from jax import Array
 
 from jaxdsa.compute.job import Job
 from jaxdsa.envs import Env
-from jaxdsa.experiments.runner.plan import Setting
+from jaxdsa.experiments.setting import Setting
 from jaxdsa.methods.access.baselines import Random
 from jaxdsa.methods.protocol import Policy
 from jaxdsa.settings import as_arrays

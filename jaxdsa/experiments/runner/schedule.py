@@ -6,9 +6,11 @@ from collections.abc import Collection, Hashable
 from typing import NamedTuple
 
 from jaxdsa.compute.blocks import Layout, choose_layout, refit_layout
+from jaxdsa.compute.job import Job
 from jaxdsa.errors import ConfigError
 from jaxdsa.experiments.config.sweeps import blaming
-from jaxdsa.experiments.runner.plan import Plan, Setting, digest
+from jaxdsa.experiments.runner.plan import Plan
+from jaxdsa.experiments.setting import Setting, digest
 from jaxdsa.store.meta import run_id
 
 Layouts = dict[str, dict[str, int]]  # by setting
@@ -24,27 +26,27 @@ class Run(NamedTuple):
 
 
 class Block(NamedTuple):
-    """Runs that train together."""
+    """Runs that train together. Without a layout, their job could not even be traced."""
 
-    id: str
     runs: list[Run]
-
-
-@dataclasses.dataclass
-class Group:
-    """Blocks that share one compilation. Without a layout, the job could not even be traced."""
-
-    settings: list[Setting]
     layout: Layout | None
-    blocks: list[Block]
 
     @property
-    def label(self) -> str:
-        return ", ".join(dict.fromkeys(setting.record.cells.method_label for setting in self.settings))
+    def id(self) -> str:
+        return digest([run.id for run in self.runs])
 
     @property
-    def n_runs(self) -> int:
-        return sum(len(block.runs) for block in self.blocks)
+    def job(self) -> Job:
+        """The first run's. The others differ only in their numbers."""
+        return self.runs[0].setting.job
+
+
+def runs_of(blocks: list[Block]) -> list[Run]:
+    return [run for block in blocks for run in block.runs]
+
+
+def label_of(blocks: list[Block]) -> str:
+    return ", ".join(dict.fromkeys(run.setting.label for run in runs_of(blocks)))
 
 
 def by_shape(settings: list[Setting]) -> list[list[Setting]]:
@@ -60,7 +62,7 @@ def choose_layouts(plan: Plan, finished: Collection[str], kept: Layouts, n_hosts
     for settings in by_shape(plan.settings):
         if not unfinished(settings, plan.seeds, finished):
             continue
-        job, label = settings[0].job, settings[0].record.cells.method_label
+        job, label = settings[0].job, settings[0].label
         old = next((Layout(**kept[setting.id]) for setting in settings if setting.id in kept), None)
         runs_per_host = -(-len(settings) * len(plan.seeds) // n_hosts)
         try:
@@ -83,8 +85,11 @@ def choose_layouts(plan: Plan, finished: Collection[str], kept: Layouts, n_hosts
 
 def schedule(
     plan: Plan, finished: Collection[str], layouts: Layouts, saved: dict[str, list[str]]
-) -> list[Group]:
-    """Runs stay with those that they were saved with. `saved` has the runs of each block that has a state."""
+) -> list[list[Block]]:
+    """The blocks, in groups that share one compilation.
+
+    Runs stay with those that they were saved with. `saved` has the runs of each block that has a state.
+    """
     saved_in: dict[str, tuple[str, ...]] = {}
     for block, ids in saved.items():
         saved_in |= {run: (*saved_in.get(run, ()), block) for run in ids}
@@ -98,17 +103,17 @@ def schedule(
             for run in runs:
                 together.setdefault(saved_in.get(run.id, ()), []).append(run)
             parts = [each[i : i + width] for each in together.values() for i in range(0, len(each), width)]
-            groups.append(Group(settings, layout, [Block(digest([r.id for r in p]), p) for p in parts]))
+            groups.append([Block(part, layout) for part in parts])
     return groups
 
 
-def share(groups: list[Group], host: int, n_hosts: int) -> list[Group]:
+def share(groups: list[list[Block]], host: int, n_hosts: int) -> list[list[Block]]:
     """One host's blocks. They are dealt out in turn, so each host gets as many of each kind."""
     shares, dealt = [], 0
     for group in groups:
-        if blocks := group.blocks[(host - dealt) % n_hosts :: n_hosts]:
-            shares.append(dataclasses.replace(group, blocks=blocks))
-        dealt += len(group.blocks)
+        if blocks := group[(host - dealt) % n_hosts :: n_hosts]:
+            shares.append(blocks)
+        dealt += len(group)
     return shares
 
 

@@ -5,10 +5,10 @@ from pathlib import Path
 
 from rich.console import Console
 
+from jaxdsa.compute import hosts
 from jaxdsa.errors import ConfigError
-from jaxdsa.experiments import hosts
 from jaxdsa.experiments.runner.directory import keep_ids
-from jaxdsa.experiments.runner.execute import Execution, survey
+from jaxdsa.experiments.runner.execute import Execution
 from jaxdsa.experiments.runner.plan import Plan
 from jaxdsa.store import Results
 
@@ -31,7 +31,7 @@ class Suite:
     def run(self, console: Console) -> Results:
         for plan, directory in self.members:
             keep_ids(plan, directory)
-        hosts.on_first(self._check)
+        hosts.on_first(lambda: self._check(console))
         folders, parts = [directory for _, directory in self.members], []
         for number, (plan, directory) in enumerate(self.members, start=1):
             console.print(f"\nExperiment {number} of {len(folders)}: {directory.name!r}", soft_wrap=True)
@@ -44,7 +44,7 @@ class Suite:
         merged = merge(parts)
         return dataclasses.replace(merged, directory=self.directory, summary=summarise(merged))
 
-    def _check(self) -> None:
+    def _check(self, console: Console) -> None:
         """A refusal of the last experiment should not come hours after the start."""
         for plan, directory in self.members:
-            survey(plan, directory)
+            Execution(plan, directory, console).inspect()

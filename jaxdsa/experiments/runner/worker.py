@@ -20,7 +20,7 @@ from jaxdsa.envs.checker import describe_broken_rule
 from jaxdsa.experiments.runner import batches
 from jaxdsa.experiments.runner.plan import Plan
 from jaxdsa.experiments.runner.progress import Bar
-from jaxdsa.experiments.runner.schedule import Block, Group, Run
+from jaxdsa.experiments.runner.schedule import Block, Run, label_of, runs_of
 from jaxdsa.experiments.runner.signals import StopRequest
 from jaxdsa.store import states
 from jaxdsa.store.migration import migrate_state
@@ -73,35 +73,35 @@ class Worker:
         self.state_pace = Pace(CHECKPOINT_SECONDS, math.inf) if chosen is None else Pace(chosen, chosen)
         self.batch_pace = Pace(0, self.state_pace.soonest)
         self.publish_pace = Pace(0, math.inf)
-        self.unsaved: list[tuple[Block, Result]] = []
+        self.unsaved: list[tuple[Block, list[Run], Result]] = []  # each with the runs that did not fail
         self.errors_shown: set[str] = set()
         self.chunk = 1
 
-    def run(self, groups: list[Group]) -> None:
+    def run(self, groups: list[list[Block]]) -> None:
         for number, group in enumerate(groups, start=1):
             if self.stop:
                 return
-            self.bar.compiling(f"{number}/{len(groups)} {group.label}")
-            with self._failing(group, group.blocks):
-                job = group.settings[0].job
-                engine = Engine(job, group.layout or choose_layout(job, 1))
+            self.bar.compiling(f"{number}/{len(groups)} {label_of(group)}")
+            with self._failing(group):
+                job = group[0].job
+                engine = Engine(job, group[0].layout or choose_layout(job, 1))
                 self.totals["compilations"] += 1
                 self.totals["compile_seconds"] += engine.compile_seconds
                 self._run_group(engine, group)
 
-    def _run_group(self, engine: Engine, group: Group) -> None:
-        self.bar.training(group.n_runs * group.settings[0].job.steps_taken)
+    def _run_group(self, engine: Engine, group: list[Block]) -> None:
+        self.bar.training(len(runs_of(group)) * group[0].job.steps_taken)
         self.chunk = 1
-        for block in group.blocks:
+        for block in group:
             if not self.stop:
-                with self._failing(group, [block]), contextlib.suppress(_Stopped):
-                    self._train(engine, group, block)
+                with self._failing([block]), contextlib.suppress(_Stopped):
+                    self._train(engine, block)
         self._save_batch()
 
-    def _train(self, engine: Engine, group: Group, block: Block) -> None:
-        job, ids = block.runs[0].setting.job, [run.id for run in block.runs]
+    def _train(self, engine: Engine, block: Block) -> None:
+        job, ids = block.job, [run.id for run in block.runs]
         stride = len(block.runs) * job.steps_taken // job.n_updates
-        done, state = self._take_up(engine, group, block)
+        done, state = self._take_up(engine, block)
         on_disk = done
         self.bar.skip(done * stride)
         self.state_pace.restart()
@@ -135,20 +135,21 @@ class Worker:
         broken = result.broken_rule[: len(block.runs)]
         for number in np.unique(broken[broken > 0]):
             runs = [block.runs[row] for row in np.flatnonzero(broken == number)]
-            self._fail(runs, f"Runs of {group.label} failed. {describe_broken_rule(number)}")
+            self._fail(runs, f"Runs of {label_of([block])} failed. {describe_broken_rule(number)}")
         sound = np.flatnonzero(broken == 0)
         if sound.size:
-            finished = block._replace(runs=[block.runs[row] for row in sound])
-            self.unsaved.append((finished, jax.tree.map(lambda leaf: leaf[sound], result)))
+            runs = [block.runs[row] for row in sound]
+            self.unsaved.append((block, runs, jax.tree.map(lambda leaf: leaf[sound], result)))
 
-    def _take_up(self, engine: Engine, group: Group, block: Block) -> tuple[int, Any]:
+    def _take_up(self, engine: Engine, block: Block) -> tuple[int, Any]:
         """The updates done, and the state to go on from."""
         if saved := states.load_state(self.directory, [run.id for run in block.runs]):
             arrays = migrate_state(saved.arrays, engine.blank_arrays)
             if engine.fits(arrays):
                 return saved.updates, engine.from_host(arrays, saved.rows)
             warnings.warn(
-                f"{group.label}: a saved state is another version's, so its runs start again.", stacklevel=2
+                f"{label_of([block])}: a saved state is another version's, so its runs start again.",
+                stacklevel=2,
             )
             states.drop_state(self.directory, saved.block)
         with self._timing("run_seconds"):
@@ -168,10 +169,10 @@ class Worker:
         """Quick blocks are saved several at a time, since a save costs the same however little it holds."""
         if not self.unsaved:
             return
-        blocks, results = zip(*self.unsaved, strict=True)
+        blocks, finished, results = zip(*self.unsaved, strict=True)
         self.unsaved = []
         with self._saving(self.batch_pace):
-            runs = [run for block in blocks for run in block.runs]
+            runs = [run for each in finished for run in each]
             result = jax.tree.map(lambda *leaves: np.concatenate(leaves), *results)
             batches.save_finished(self.directory, runs, result, self.plan.seeds[0])
             for block in blocks:
@@ -181,15 +182,16 @@ class Worker:
                 self.publish(self.totals)
 
     @contextlib.contextmanager
-    def _failing(self, group: Group, blocks: list[Block]) -> Iterator[None]:
+    def _failing(self, blocks: list[Block]) -> Iterator[None]:
         """An error marks these blocks as failed, and the experiment goes on."""
         try:
             yield
         except SaveError:
             raise
         except Exception as error:
-            runs = [run for block in blocks for run in block.runs]
-            self._fail(runs, f"Runs of {group.label} failed:\n{traceback.format_exc()}", str(error))
+            self._fail(
+                runs_of(blocks), f"Runs of {label_of(blocks)} failed:\n{traceback.format_exc()}", str(error)
+            )
 
     def _fail(self, runs: list[Run], message: str, cause: str | None = None) -> None:
         """Each cause is shown once."""

@@ -5,7 +5,7 @@ import pytest
 import jaxdsa
 from jaxdsa.errors import ConfigError
 from jaxdsa.experiments import api
-from jaxdsa.experiments.config.sweeps import build_method
+from jaxdsa.experiments.config.build import build_method
 from jaxdsa.experiments.config.user_code import UserModules
 from jaxdsa.experiments.policies.rescore import evaluate
 from tests.experiments.helpers import TINY_TASK, plan_of, write

@@ -17,9 +17,8 @@ from jaxdsa.compute.engine import Engine
 from jaxdsa.compute.memory import footprint
 from jaxdsa.errors import ConfigError
 from jaxdsa.experiments import api
-from jaxdsa.experiments.runner import directory as folder
-from jaxdsa.experiments.runner import schedule, worker
-from jaxdsa.experiments.runner import signals as interrupts
+from jaxdsa.experiments.runner import schedule, signals, worker
+from jaxdsa.experiments.runner.directory import locked
 from jaxdsa.experiments.runner.signals import Interrupted
 from jaxdsa.store import checkpoints
 from tests.experiments.helpers import TINY, TINY_TASK, plan_of, snapshot
@@ -215,7 +214,7 @@ def test_somebody_elses_files_are_not_overwritten(tmp_path, name):
 
 
 def test_a_folder_in_use_is_refused(finished):
-    with folder.locked(finished), pytest.raises(ConfigError, match="in use by another process"):
+    with locked(finished), pytest.raises(ConfigError, match="in use by another process"):
         api.resume(finished)
 
 
@@ -235,12 +234,12 @@ def test_an_unused_gpu_is_reported(monkeypatch, capsys):
 
 
 def test_a_second_ctrl_c_stops_at_once_but_an_echo_of_the_first_does_not(monkeypatch):
-    monkeypatch.setattr(interrupts, "ECHO_SECONDS", math.inf)
-    with interrupts.deferred_signals() as stop:
+    monkeypatch.setattr(signals, "ECHO_SECONDS", math.inf)
+    with signals.deferred_signals() as stop:
         signal.raise_signal(signal.SIGINT)
         signal.raise_signal(signal.SIGINT)
         assert stop.signal_number == signal.SIGINT
-        monkeypatch.setattr(interrupts, "ECHO_SECONDS", -1)
+        monkeypatch.setattr(signals, "ECHO_SECONDS", -1)
         with pytest.raises(KeyboardInterrupt):
             signal.raise_signal(signal.SIGINT)
 

@@ -13,8 +13,8 @@ import pytest
 
 import jaxdsa
 from jaxdsa.experiments import api
+from tests.compute.test_hosts import free_port
 from tests.experiments.helpers import TINY, TINY_TASK
-from tests.experiments.test_hosts import free_port
 from tests.test_jax_internals import UNSTABLE
 
 JAXDSA = (sys.executable, "-m", "jaxdsa")
@@ -81,7 +81,7 @@ def test_two_hosts_give_the_results_of_one(reference, start_hosts):
 def test_hosts_that_show_a_tpu_join_jaxs_service_too_and_can_save(start_hosts):
     script = """
 import pathlib, sys, jax, numpy
-from jaxdsa.experiments import hosts
+from jaxdsa.compute import hosts
 from jaxdsa.store import checkpoints
 hosts.devices.has_tpu = lambda: True
 hosts.join(sys.argv[2], 2, int(sys.argv[6]))

@@ -10,8 +10,7 @@ from concurrent.futures import ThreadPoolExecutor
 import pytest
 
 from jaxdsa import ConfigError
-from jaxdsa.compute import devices
-from jaxdsa.experiments import hosts, links
+from jaxdsa.compute import devices, hosts, links
 from jaxdsa.experiments.runner.signals import StopRequest
 
 
@@ -45,8 +44,8 @@ def pool(monkeypatch):
 def teams(pool, monkeypatch):
     """Three hosts. The functions of `hosts` act as the second."""
     coordinator = f"127.0.0.1:{free_port()}"
-    teams = list(pool.map(lambda host: hosts.Team(host, 3, links.connect(coordinator, 3, host)), range(3)))
-    monkeypatch.setattr(hosts, "_team", teams[1])
+    teams = list(pool.map(lambda host: hosts.Cluster(host, 3, links.connect(coordinator, 3, host)), range(3)))
+    monkeypatch.setattr(hosts, "_cluster", teams[1])
     yield teams
     kill(teams[0])
 
@@ -124,9 +123,9 @@ def test_slurm_tells_a_task_its_place_and_tasks_on_one_node_share_its_gpus(pool,
     variables |= {"JAX_COORDINATOR_PORT": str(port), "CUDA_VISIBLE_DEVICES": "4,5,6,7"}
     for name, value in variables.items():
         monkeypatch.setenv(name, value)
-    monkeypatch.setattr(hosts, "_team", hosts._team)
+    monkeypatch.setattr(hosts, "_cluster", hosts._cluster)
     view = {"result": [socket.gethostname(), devices.gpus_in_view()]}
-    pool.submit(lambda: hosts.Team(0, 2, links.connect(f"127.0.0.1:{port}", 2, 0)).exchange(view))
+    pool.submit(lambda: hosts.Cluster(0, 2, links.connect(f"127.0.0.1:{port}", 2, 0)).exchange(view))
     hosts.join(None, None, None)
     assert (hosts.index(), hosts.count(), os.environ["CUDA_VISIBLE_DEVICES"]) == (1, 2, "6,7")
-    kill(hosts._team)
+    kill(hosts._cluster)

@@ -6,15 +6,13 @@ import signal
 import socket
 import threading
 from collections.abc import Callable, Iterator, Sequence
-from typing import Any
+from typing import Any, Protocol
 
 import jax
 
 from jaxdsa import jax_internals
-from jaxdsa.compute import devices
+from jaxdsa.compute import devices, links
 from jaxdsa.errors import ConfigError
-from jaxdsa.experiments import links
-from jaxdsa.experiments.runner.signals import StopRequest
 
 Message = dict[str, Any]
 
@@ -27,7 +25,13 @@ class HostLost(ConnectionError):
         self.results = results
 
 
-class Team:
+class Stoppable(Protocol):
+    signal_number: int  # 0 until a stop is asked for
+
+    def make(self, signal_number: int) -> None: ...
+
+
+class Cluster:
     """One host's view of all. The first passes on what the others say."""
 
     def __init__(self, index: int, count: int, peers: dict[int, links.Link]) -> None:
@@ -74,12 +78,12 @@ class Team:
         self.halt()
 
 
-_team = Team(0, 1, {})
+_cluster = Cluster(0, 1, {})
 
 
 def join(coordinator: str | None, n_processes: int | None, process_id: int | None) -> None:
     """Connect to the other hosts, before JAX starts. Whatever is None is read from the cluster."""
-    global _team
+    global _cluster
     if None in (coordinator, n_processes, process_id):
         coordinator, n_processes, process_id = jax_internals.place_in_cluster(
             coordinator, n_processes, process_id, links.JOIN_SECONDS
@@ -91,7 +95,7 @@ def join(coordinator: str | None, n_processes: int | None, process_id: int | Non
         )
     if process_id >= n_processes:
         raise ConfigError(f"--process-id counts from 0, so it must be below {n_processes}.")
-    _team = Team(process_id, n_processes, links.connect(coordinator, n_processes, process_id))
+    _cluster = Cluster(process_id, n_processes, links.connect(coordinator, n_processes, process_id))
     views = on_each(lambda: [socket.gethostname(), devices.gpus_in_view()])
     sharing = [host for host, view in enumerate(views) if view == views[process_id]]
     devices.share_gpus(sharing.index(process_id), len(sharing))
@@ -116,11 +120,11 @@ def _join_slice(coordinator: str) -> None:
 
 
 def index() -> int:
-    return _team.index
+    return _cluster.index
 
 
 def count() -> int:
-    return _team.count
+    return _cluster.count
 
 
 def on_each(work: Callable[[], Any]) -> list[Any]:
@@ -140,16 +144,16 @@ def on_first(work: Callable[[], Any]) -> Any:
 
 
 @contextlib.contextmanager
-def stopping_together(stop: StopRequest) -> Iterator[None]:
+def stopping_together(stop: Stoppable) -> Iterator[None]:
     """Meanwhile, a host that gets a signal, raises or is lost makes this request on all the others."""
     over = threading.Event()
 
     def watch() -> None:
         while count() > 1 and not over.wait(0.05):
-            if stop:
-                _team.halt(stop.signal_number)
-            elif _team.halted:
-                stop.make(_team.halted)
+            if stop.signal_number:
+                _cluster.halt(stop.signal_number)
+            elif _cluster.halted:
+                stop.make(_cluster.halted)
 
     watcher = threading.Thread(target=watch, daemon=True)
     watcher.start()
@@ -166,10 +170,10 @@ def _gather(work: Callable[[], Any]) -> tuple[list[Any], list[int]]:
     try:
         result = work()
     except Exception as error:
-        _team.halt()
-        _team.exchange({"error": str(error), "bad_input": isinstance(error, ConfigError)})
+        _cluster.halt()
+        _cluster.exchange({"error": str(error), "bad_input": isinstance(error, ConfigError)})
         raise
-    replies, lost = _team.exchange({"result": result})
+    replies, lost = _cluster.exchange({"result": result})
     for host, reply in enumerate(replies):
         if reply and "error" in reply:
             raise (ConfigError if reply["bad_input"] else ChildProcessError)(f"Host {host}: {reply['error']}")

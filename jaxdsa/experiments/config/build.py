@@ -1,0 +1,75 @@
+"""A task or a method, built from those of the given keys that it has, with the user's modules and files."""
+
+from collections.abc import Iterable
+from typing import Any
+
+from jaxdsa.envs import ENVS, Env, make_env
+from jaxdsa.experiments.config.user_code import UserModules
+from jaxdsa.methods import METHODS, Method, make_method, preset_used
+from jaxdsa.methods.protocol import Recipe
+from jaxdsa.settings import Declaration, declarations, default_instance, file_type, find_class, parse
+
+References = dict[str, str]  # `module:Class`, by the setting that names it
+
+
+def build_env(name: str, given: dict[str, Any], modules: UserModules) -> tuple[Env, References]:
+    if ":" in name:
+        modules.load(name)
+    settings, references = _applicable(find_class("task", name, ENVS, Env), {}, given, modules)
+    return make_env(name, **settings), references
+
+
+def build_method(
+    name: str, env: Env, preset: str, given: dict[str, Any], modules: UserModules
+) -> tuple[Method, References]:
+    if ":" in name:
+        modules.load(name)
+    found = find_class("method", name, METHODS, Method)
+    recipe = found if isinstance(found, Recipe) else Recipe(found, "")
+    base = recipe.settings | recipe.presets.get(env.family, {}).get(preset_used(name, env, preset), {})
+    settings, references = _applicable(recipe.cls, base, given, modules)
+    return make_method(name, env, preset=preset, **settings), references
+
+
+def _applicable(
+    cls: type, base: dict[str, Any], given: dict[str, Any], modules: UserModules
+) -> tuple[dict[str, Any], References]:
+    """The given settings that `cls` has with the chosen parts, and those among them that name a module."""
+    references = {}
+
+    def import_parts(declared: dict[str, Declaration]) -> None:
+        for name, value in among(declared, given).items():
+            if declared[name].parts and isinstance(value, str) and ":" in value:
+                modules.load(value)
+                references[name] = value
+
+    own = declarations(default_instance(cls))
+    chosen = base | among(own, given)
+    import_parts(own)
+    parts = {
+        name: default_instance(
+            find_class(name, parse(name, declaration, chosen[name]), declaration.parts, object)
+        )
+        for name, declaration in own.items()
+        if declaration.parts and name in chosen
+    }
+    declared = declarations(cls(**parts))
+    import_parts(declared)
+    return with_open_files(declared, among(declared, given), modules), references
+
+
+def with_open_files(
+    declared: dict[str, Declaration], given: dict[str, Any], modules: UserModules
+) -> dict[str, Any]:
+    def opened(name: str, value: Any) -> Any:
+        kind = file_type(declared[name]) if name in declared else None
+        names_one = type(value) is str and value.lower() not in ("none", "null")
+        return modules.open(kind, value) if kind and names_one else value
+
+    return {name: opened(name, value) for name, value in given.items()}
+
+
+def among(names: Iterable[str], given: dict[str, Any]) -> dict[str, Any]:
+    """The given values of these settings. Keys are read in lower case, however a user's class spells them."""
+    lowered = {name.lower(): value for name, value in given.items()}
+    return {name: lowered[name.lower()] for name in names if name.lower() in lowered}
