@@ -43,9 +43,7 @@ def protocol(study: Study, phase: str) -> list[str]:
     settings = study.settings
     sentences = list(conditions(study))
     if phase == "eval":
-        episodes = span(s.info["eval_episodes"] for s in settings)
-        modes = by_method(settings, lambda s: s.info["evaluation_mode"])
-        sentences.append(f"Evaluation episodes: {episodes} a seed. Policy in evaluation: {modes}.")
+        sentences.append(evaluation(settings))
     else:
         sentences.append("Scores are from the last quarter of training, exploration included.")
     for told, group in group_by(settings, lambda s: ", ".join(s.info["privileges"])).items():
@@ -56,6 +54,12 @@ def protocol(study: Study, phase: str) -> list[str]:
             f"Runs of several versions of jaxdsa, whose changelog has the differences: {listing(mixed)}."
         )
     return sentences + _against_random(study) + missing_runs(settings)
+
+
+def evaluation(settings: Sequence[Setting]) -> str:
+    episodes = span(s.info["eval_episodes"] for s in settings)
+    modes = by_method(settings, lambda s: s.info["evaluation_mode"])
+    return f"Evaluation episodes: {episodes} a seed. Policy in evaluation: {modes}."
 
 
 def _against_random(study: Study) -> list[str]:

@@ -130,7 +130,7 @@ def _window_means(steps: np.ndarray, values: np.ndarray, n_windows: int) -> np.n
 
 
 def tensorboard_logs(studies: list[Study], curves: Curves) -> dict[str, bytes]:
-    """An event file for each run, by its path: `train/*` along the curve and `eval/*` at the end."""
+    """An event file for each run, by its path: `train/*` and `learn/*` along the curve, and `eval/*`."""
     logs = {}
     tasks: set[str] = set()
     for study in studies:
@@ -150,13 +150,16 @@ def _event_files(study: Study, setting: Setting, curves: Curves) -> Iterator[byt
     except ImportError:
         raise ConfigError("TensorBoard logs need TensorBoard: pip install tensorboard") from None
 
-    trained = {m: curve for m in study.measured("train") if (curve := curves.of(setting, m))}
+    columns = {f"train/{metric}": metric for metric in study.measured("train")}
+    columns |= {f"eval/{metric}": f"eval_{metric}" for metric in study.measured("eval")}
+    columns |= {name.replace("_", "/", 1): name for name in sorted(curves.diagnostics(setting))}
+    along = {tag: curve for tag, column in columns.items() if (curve := curves.of(setting, column))}
     evaluated = {f"eval/{m}": setting.sample(f"eval_{m}") for m in study.measured("eval")}
     for run in range(len(setting.seeds)):
         points: dict[int, dict[str, float]] = {}
-        for metric, (steps, values) in trained.items():
+        for tag, (steps, values) in along.items():
             for step, value in zip(steps.tolist(), values[run].tolist(), strict=True):
-                points.setdefault(step, {})[f"train/{metric}"] = value
+                points.setdefault(step, {})[tag] = value
         last = points.setdefault(setting.row["steps_taken"], {})
         last.update({tag: sample[run] for tag, sample in evaluated.items()})
         file = io.BytesIO()

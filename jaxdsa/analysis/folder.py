@@ -11,7 +11,8 @@ from jaxdsa.store import write_atomic
 
 # In the format of sha256sum. A file belongs to the report only while its content is the one listed.
 LISTING = "report.sha256"
-_FILES = ("report.html", "marl-eval.json")
+DIAGNOSTICS = "diagnostics.html"
+_FILES = ("report.html", DIAGNOSTICS, "marl-eval.json")
 _FOLDERS = ("figures", "tables", "tensorboard")
 
 

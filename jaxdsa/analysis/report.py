@@ -7,15 +7,17 @@ from collections import Counter
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
+from typing import Any
 
 import jinja2
 
 from jaxdsa.analysis import captions, exports, tables
 from jaxdsa.analysis.comparison import comparison_table, find_baseline
 from jaxdsa.analysis.curves import Curves
+from jaxdsa.analysis.diagnostics import diagnose
 from jaxdsa.analysis.figures import draw_all
 from jaxdsa.analysis.figures.canvas import Picture
-from jaxdsa.analysis.folder import check_place, publish
+from jaxdsa.analysis.folder import DIAGNOSTICS, check_place, publish
 from jaxdsa.analysis.merge import merge
 from jaxdsa.analysis.published import published_tables
 from jaxdsa.analysis.selection import can_pick
@@ -75,7 +77,10 @@ def write_report(
         for stem, picture in chapter.pictures.items():
             files |= {f"figures/{stem}.pdf": picture.pdf, f"figures/{stem}.png": picture.png}
             files |= {f"figures/{stem}.gif": picture.gif} if picture.gif else {}
-    files["report.html"] = _page(results, merged, chapters, notes, list(files))
+    folders = captions.listing(part.directory.resolve().name for part in results)
+    if sections := [section for study in found for section in diagnose(study, curves)]:
+        files[DIAGNOSTICS] = _render(DIAGNOSTICS, folders=folders, sections=sections)
+    files["report.html"] = _page(folders, results, merged, chapters, notes, list(files))
     for path in publish(out, files):
         warnings.warn(f"A file of yours was in the report's way, and is now {path}.", stacklevel=2)
     return merged
@@ -115,7 +120,12 @@ def _chapter(
 
 
 def _page(
-    parts: Sequence[Results], merged: Results, chapters: list[_Chapter], notes: list[str], files: list[str]
+    folders: str,
+    parts: Sequence[Results],
+    merged: Results,
+    chapters: list[_Chapter],
+    notes: list[str],
+    files: list[str],
 ) -> bytes:
     statuses = Counter(merged.runs["status"])
     versions = list(merged.runs["version"].dropna().unique())
@@ -123,17 +133,10 @@ def _page(
         notes = [f"Runs that are in several folders count once: {duplicates:,} copies were dropped.", *notes]
     if len(versions) > 1:
         notes = ["These runs come from different versions of jaxdsa.", *notes]
-    environment = jinja2.Environment(
-        loader=jinja2.PackageLoader("jaxdsa.analysis", "."),
-        autoescape=True,
-        undefined=jinja2.StrictUndefined,
-        trim_blocks=True,
-        lstrip_blocks=True,
-        finalize=lambda value: printable(value) if type(value) is str else value,
-    )
-    environment.filters["base64"] = lambda data: base64.b64encode(data).decode()
-    page = environment.get_template("report.html.jinja").render(
-        folders=captions.listing(part.directory.resolve().name for part in parts),
+    return _render(
+        "report.html",
+        folders=folders,
+        diagnostics=DIAGNOSTICS if DIAGNOSTICS in files else None,
         n_settings=len(merged.summary),
         statuses=statuses,
         not_ok=captions.not_ok(statuses),
@@ -145,4 +148,16 @@ def _page(
             name for name in ("tables/summary.csv", "tables/runs.csv", "marl-eval.json") if name in files
         ],
     )
-    return page.encode()
+
+
+def _render(page: str, **content: Any) -> bytes:
+    environment = jinja2.Environment(
+        loader=jinja2.PackageLoader("jaxdsa.analysis"),
+        autoescape=True,
+        undefined=jinja2.StrictUndefined,
+        trim_blocks=True,
+        lstrip_blocks=True,
+        finalize=lambda value: printable(value) if type(value) is str else value,
+    )
+    environment.filters["base64"] = lambda data: base64.b64encode(data).decode()
+    return environment.get_template(f"{page}.jinja").render(**content).encode()

@@ -69,6 +69,7 @@ class Setting:
     versions: set[str]
     seeds: np.ndarray
     runs: np.ndarray
+    diverged_runs: np.ndarray
     scores: Mapping[str, np.ndarray]
     random: RandomScore | None = None
 
@@ -264,6 +265,7 @@ def split_settings(results: Results) -> list[Setting]:
                 versions=set(versions[ok]),
                 seeds=seeds[ok],
                 runs=ids[ok],
+                diverged_runs=ids[planned[statuses[planned] == "diverged"]],
                 scores={name: all_[ok] for name, all_ in scores.items() if np.isfinite(all_[ok]).any()},
             )
         )

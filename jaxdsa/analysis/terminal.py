@@ -11,6 +11,7 @@ from rich.text import Text
 
 from jaxdsa.analysis.captions import listing
 from jaxdsa.analysis.comparison import comparison_table, find_baseline
+from jaxdsa.analysis.folder import DIAGNOSTICS
 from jaxdsa.analysis.published import published_tables
 from jaxdsa.analysis.selection import can_pick
 from jaxdsa.analysis.study import split_settings, studies
@@ -58,7 +59,11 @@ def where_to_look(results: Results, out: Path) -> list[str]:
         if group
     ]
     if lines:
-        lines.append(f"To see why, start with the learning curves in {out / 'report.html'}")
+        trained = Path(results.meta.get("evaluates") or out)
+        if (trained / DIAGNOSTICS).is_file():
+            lines.append(f"To see why, open the learners' diagnostics: {trained / DIAGNOSTICS}")
+        else:
+            lines.append(f"To see why, start with the learning curves in {trained / 'report.html'}")
     return list(map(printable, lines))
 
 

@@ -110,3 +110,13 @@ def test_with_capture_the_picture_follows_the_acks():
     _draw_episode(ax, {"actions": actions, "busy": np.zeros((3, 2), bool), "acked": acked}, 24, 1)
     assert ax.collections[0].get_array().tolist() == [[2, 0], [0, 2]]
     assert ax.collections[1].get_offsets().tolist() == [[1, 0]]
+
+
+def test_evaluations_during_training_are_a_curve_of_their_own(draw):
+    experiment = results(setting("vdn", [1, 2], held_out=True), points=4)
+    assert "evaluation-curves" not in draw(experiment)
+    experiment.curves["eval_throughput"] = [np.nan, 1, np.nan, 2, np.nan, 2, np.nan, 3]
+    figures = draw(experiment)
+    line, *exact = figures["evaluation-curves"].axes[0].lines
+    assert line.get_xydata().tolist() == [[12_000, 1.5], [24_000, 2.5]]
+    assert len(exact) == 3 and len(figures["curves"].axes[0].lines) == 1  # they hold for the held-out stretch

@@ -1,11 +1,7 @@
 """Figures for a paper. They never touch pyplot, so the user's backend and open figures are left alone."""
 
-import warnings
-
-import matplotlib.style
-
 from jaxdsa.analysis.curves import Curves
-from jaxdsa.analysis.figures.canvas import STYLE, Picture
+from jaxdsa.analysis.figures.canvas import Picture, style
 from jaxdsa.analysis.figures.channels import channel_picture
 from jaxdsa.analysis.figures.episode import episode_picture
 from jaxdsa.analysis.figures.learning import learning_curves
@@ -18,15 +14,14 @@ from jaxdsa.store import Results
 
 def draw_all(study: Study, results: Results, curves: Curves) -> list[Picture]:
     """Every figure that the study has the data for."""
-    with matplotlib.style.context(["default", STYLE]), warnings.catch_warnings():
-        # A label in a script that the font lacks is drawn as boxes; the tables still spell it.
-        warnings.filterwarnings("ignore", "Glyph .* missing|Matplotlib currently does not support")
+    with style():
         view = leading_view(study, MAX_LINES)
         if not view.panels:
             return []
         pictures = [
             variant_dots(study),
-            learning_curves(study, view, curves),
+            learning_curves(study, view, curves, "eval"),
+            learning_curves(study, view, curves, "train"),
             seed_dots(study, leading_view(study, MAX_METHODS)),
             *sweep_pictures(study),
             channel_picture(view, results.episodes),

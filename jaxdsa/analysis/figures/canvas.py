@@ -1,12 +1,15 @@
 """What all figures share: the style, the panels, the legend and the saving."""
 
+import contextlib
 import io
 import math
 import textwrap
-from collections.abc import Mapping, Sequence
+import warnings
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any
 
+import matplotlib.style
 from matplotlib.artist import Artist
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
@@ -16,7 +19,7 @@ from jaxdsa.analysis.study import Study
 from jaxdsa.text import printable
 
 WIDTH = 6.8  # inches: the text width of a two-column paper
-STYLE: dict[Any, Any] = {
+_STYLE: dict[Any, Any] = {
     "font.size": 8,
     "axes.titlesize": 8.5,
     "axes.spines.top": False,
@@ -37,7 +40,8 @@ STYLE: dict[Any, Any] = {
 BLUE, VERMILION = "#0072B2", "#D55E00"
 _COLOURS = [BLUE, VERMILION, "#009E73", "#CC79A7", "#E69F00", "#56B4E9", "#000000"]
 _COLOURS += ["#882255", "#999933", "#332288"]
-_MARKERS = "os^DvPX<>"
+SYMBOLS = dict(zip("os^DvPX<>", "●■▲◆▼✚✖◀▶", strict=True))  # each marker as a character
+_MARKERS = list(SYMBOLS)
 _DASHES = [(1, 1.5), (5, 2), (6, 1.5, 1, 1.5), (2.5, 2.5)]
 
 
@@ -49,6 +53,15 @@ class Picture:
     pdf: bytes
     png: bytes
     gif: bytes | None = None  # the page shows this in place of the still
+
+
+@contextlib.contextmanager
+def style() -> Iterator[None]:
+    """Ours, whatever the user's own Matplotlib settings are."""
+    with matplotlib.style.context(["default", _STYLE]), warnings.catch_warnings():
+        # A label in a script that the font lacks is drawn as boxes; the tables still spell it.
+        warnings.filterwarnings("ignore", "Glyph .* missing|Matplotlib currently does not support")
+        yield
 
 
 def save(figure: Figure, name: str, title: str, caption: list[str]) -> Picture:
@@ -104,10 +117,11 @@ def line_styles(study: Study, labels: Mapping[str, str]) -> dict[str, dict[str, 
     methods = list(dict.fromkeys(setting.label for setting in study.settings))
     one_each = len(set(labels.values())) == len(labels)
     indices = [methods.index(label) for label in labels.values()] if one_each else range(len(labels))
-    return {
-        name: {"color": _COLOURS[index % len(_COLOURS)], "marker": _MARKERS[index % len(_MARKERS)]}
-        for name, index in zip(labels, indices, strict=True)
-    }
+    return dict(zip(labels, map(look, indices), strict=True))
+
+
+def look(index: int) -> dict[str, Any]:
+    return {"color": _COLOURS[index % len(_COLOURS)], "marker": _MARKERS[index % len(_MARKERS)]}
 
 
 def exact_styles(study: Study, phase: str) -> dict[str, dict[str, Any]]:

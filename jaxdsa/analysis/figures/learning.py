@@ -11,15 +11,19 @@ from jaxdsa.analysis.statistics import mean_band
 from jaxdsa.analysis.study import Study
 
 
-def learning_curves(study: Study, view: View, curves: Curves) -> canvas.Picture | None:
+def learning_curves(study: Study, view: View, curves: Curves, phase: str) -> canvas.Picture | None:
+    """Of the exploring policy in the phase "train", and of the deployed one at the `eval_points`."""
+    column = study.metric if phase == "train" else f"eval_{study.metric}"
     drawn = []
     for condition, lines in view.panels:
-        found = {name: curve for name, s in lines.items() if (curve := curves.of(s, study.metric))}
+        found = {name: curve for name, s in lines.items() if (curve := curves.of(s, column))}
         if found:
             drawn.append((condition, found))
     if not drawn:
         return None
-    styles, exact = canvas.line_styles(study, view.labels), canvas.exact_styles(study, "train")
+    names = {name for _, found in drawn for name in found}
+    styles = {name: look for name, look in canvas.line_styles(study, view.labels).items() if name in names}
+    exact = canvas.exact_styles(study, phase)
     height = 3.1 if len(drawn) == 1 else 2.0
     figure, axes = canvas.panels([condition.name for condition, _ in drawn], height, sharey=True)
     centres: list[float] = []
@@ -32,7 +36,7 @@ def learning_curves(study: Study, view: View, curves: Curves) -> canvas.Picture 
             every = max(1, len(steps) // 6)
             ax.plot(steps, mean, markevery=(every * index // len(found), every), **styles[name])
             ax.fill_between(steps, mean - half, mean + half, color=styles[name]["color"], alpha=0.18, lw=0)
-        for name, value in condition.exact_values("train", study.metric).items():
+        for name, value in condition.exact_values(phase, study.metric).items():
             canvas.exact_line(ax, value, exact[name])
             centres.append(value)
         ax.set_xlim(left=0)
@@ -41,10 +45,17 @@ def learning_curves(study: Study, view: View, curves: Curves) -> canvas.Picture 
     canvas.label_axes(axes, "environment steps", study.with_unit(study.metric))
     canvas.line_legend(figure, styles, exact)
     seeds = captions.span(len(values) for _, found in drawn for _, values in found.values())
+    interval = f"mean and 95% t interval, n = {seeds} seeds."
+    notes = [*canvas.keep_in_view(axes[0], centres), *view.notes, *captions.missing_runs(study.settings)]
+    if phase == "train":
+        caption = [f"{study.metric} during training, exploration included: {interval}", *notes]
+        return canvas.save(figure, "curves", "Learning curves", caption)
+    shown = [s for _, lines in view.panels for s in lines.values() if curves.of(s, column)]
+    points = (np.isfinite(values).any(axis=0).sum() for _, found in drawn for _, values in found.values())
     caption = [
-        f"{study.metric} during training, exploration included: mean and 95% t interval, n = {seeds} seeds.",
-        *canvas.keep_in_view(axes[0], centres),
-        *view.notes,
-        *captions.missing_runs(study.settings),
+        f"{study.metric} of the policy as it would be deployed, evaluated at {captions.span(points)} points "
+        f"of training: {interval}",
+        captions.evaluation(shown),
+        *notes,
     ]
-    return canvas.save(figure, "curves", "Learning curves", caption)
+    return canvas.save(figure, "evaluation-curves", "Learning curves of the deployed policy", caption)
