@@ -2,7 +2,6 @@
 
 import functools
 from typing import NamedTuple
-from unittest import mock
 
 import jax
 import jax.numpy as jnp
@@ -43,11 +42,10 @@ def trained(key, env, method, steps):
 
 def rollouts(key, env, method, count):
     """The state before each of `count` updates, and the trajectory that the update was given."""
-    update = type(method).update
 
     def step(state, _):
-        with mock.patch.object(type(method), "update", autospec=True, side_effect=update) as spy:
-            return jaxdsa.step(state), (state, spy.call_args.args[4])
+        played = jaxdsa.collect(state)
+        return jaxdsa.learn(*played), (state, played[1])
 
     state = jaxdsa.init(key, env, method, count * method.n_envs * method.rollout_length)
     return jax.lax.scan(step, state, length=count)[1]

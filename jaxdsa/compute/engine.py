@@ -18,8 +18,9 @@ from jaxdsa.compute.job import Job, policy_template
 from jaxdsa.envs import Env
 from jaxdsa.methods.protocol import Method, Policy
 from jaxdsa.training import evaluation
+from jaxdsa.training.budget import steps_per_update
 from jaxdsa.training.evaluation import Evaluation, Verdict
-from jaxdsa.training.loop import Result, complete, steps_per_update, streams
+from jaxdsa.training.loop import Result, complete, streams
 from jaxdsa.training.numerics import key_of
 
 # Python handles signals only between calls, so an evaluation takes one for each round, or more.
@@ -32,12 +33,13 @@ class Engine:
     def __init__(self, job: Job, layout: Layout) -> None:
         began = time.perf_counter()
         self.job, self.layout, self.devices = job, layout, DeviceGroup(layout.devices)
-        blank = job.blank_state()
+        blank, blank_start = job.blank_state(), job.blank_start()
         stored = jax.eval_shape(_without_keys, blank)
         self.structure, self.blank_arrays = jax.tree.structure(stored), by_path(stored)
 
         def start(inputs: Any) -> Any:
-            return _without_keys(job.init(*inputs))
+            seed, numbers, policy = inputs
+            return _without_keys(job.init(seed, numbers, _with_keys(blank_start, policy)))
 
         def advance(state: Any, first: Array, count: Array) -> Any:
             # The counter comes from outside the batch, so that a branch on it stays a branch under vmap.
@@ -65,10 +67,20 @@ class Engine:
                 compiled(
                     self._lower(play, jax.eval_shape(_without_keys, blank_evaluation), zero, zero, zero)
                 ),
-                compiled(self._lower(start, (np.uint32(0), job.numbers)), quick),
+                compiled(
+                    self._lower(
+                        start, (np.uint32(0), job.numbers, jax.eval_shape(_without_keys, blank_start))
+                    ),
+                    quick,
+                ),
                 compiled(self._lower(conclude, stored), None if job.choosing_steps else quick),
             ]
         self._advance, self._play, self._start, self._conclude = (program.result() for program in programs)
+        self._curves = functools.cache(
+            lambda: self.devices.compile(
+                self._lower(lambda state: job.curves(_with_keys(blank, state)), stored), quick
+            )
+        )
         self.compile_seconds = time.perf_counter() - began
 
     def _lower(self, function: Callable, run: Any, *shared: Any, donate: bool = False) -> Any:
@@ -88,15 +100,22 @@ class Engine:
         runs = jax.tree.map(lambda x: jax.ShapeDtypeStruct((in_turn * side_by_side, *x.shape), x.dtype), run)
         return self.devices.lower(on_device, runs, *shared, donate=donate)
 
-    def start(self, jobs: Sequence[Job], seeds: Sequence[int]) -> Parts:
+    def start(self, jobs: Sequence[Job], seeds: Sequence[int], policies: Policy | None = None) -> Parts:
         """The first state of up to `layout.width` runs of this shape. Copies of the last fill the block."""
-        padding = self.layout.width - len(jobs)
-        inputs = _stack([*jobs, *[jobs[-1]] * padding], [*seeds, *[seeds[-1]] * padding])
+        rows = self._padded(range(len(jobs)))
+        inputs = jax.tree.map(lambda leaf: leaf[rows], (*_stack(jobs, seeds), policies))
         return self._start(self.devices.put(inputs))
+
+    def _padded(self, rows: Sequence[int]) -> list[int]:
+        return [*rows, *[rows[-1]] * (self.layout.width - len(rows))]
 
     def advance(self, state: Parts, count: int) -> Parts:
         """The state after `count` more updates. The old one is used up."""
         return self._advance(state, np.array(state[0].updates_done)[0], np.int32(count))
+
+    def curves(self, state: Parts) -> dict[str, np.ndarray]:
+        """The curves so far. The first call compiles a small program."""
+        return self.devices.get(self._curves()(state))
 
     def finish(self, state: Parts, pause: Callable[[], None] = lambda: None) -> Result:
         """A long evaluation calls `pause` about once a second."""
@@ -119,8 +138,7 @@ class Engine:
 
     def from_host(self, arrays: Mapping[str, np.ndarray], rows: Sequence[int]) -> Parts:
         """A block of these rows of the arrays. Copies of the last fill it."""
-        padded = [*rows, *[rows[-1]] * (self.layout.width - len(rows))]
-        leaves = [self.devices.put(arrays[name][padded]) for name in self.blank_arrays]
+        leaves = [self.devices.put(arrays[name][self._padded(rows)]) for name in self.blank_arrays]
         return [jax.tree.unflatten(self.structure, part) for part in zip(*leaves, strict=True)]
 
 

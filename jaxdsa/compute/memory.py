@@ -51,5 +51,5 @@ def footprint(job: Job) -> Footprint:
     training = _peak(without_dead_code(jax.make_jaxpr(job.step)(state).jaxpr))
     # Evaluation holds a few copies of each environment that it plays, which spares tracing it.
     member = state.members if job.pbt else state
-    evaluation = 4 * SIDE_BY_SIDE * size_of((member.lanes, member.memory)) // job.method.n_envs
+    evaluation = 4 * SIDE_BY_SIDE * size_of((member.envs, member.memory)) // job.method.n_envs
     return Footprint(size_of(state), max(training - size_of(state), evaluation))

@@ -22,9 +22,7 @@ class TimeStep(struct.PyTreeNode):
     truncated: Array  # bool []: the episode was cut off, so learners bootstrap
     metrics: dict[str, Array] = struct.field(default_factory=dict)  # finite scalars
     extras: dict[str, Any] = struct.field(default_factory=dict)  # what only some methods read
-    weights: dict[str, Array] = struct.field(
-        default_factory=dict
-    )  # of this step in a metric's mean, if not 1
+    weights: dict[str, Array] = struct.field(default_factory=dict)  # of this step in a metric's mean
 
 
 class Scene(NamedTuple):
@@ -45,6 +43,29 @@ class Entities(NamedTuple):
     seen_index: Array  # int32 [N, M]: the entity that each row shows, or -1 if it is hidden
 
 
+class View(NamedTuple):
+    """The situation in which the agents act. Only training may look at `global_state`."""
+
+    obs: Array  # [N, D]
+    global_state: Array  # [S]
+    action_mask: Array  # [N, A]
+    alive: Array  # [N]
+    last_action: Array  # int32 [N], -1 at the start of an episode
+    age: Array  # int32 []: steps played in this episode
+    extras: dict[str, Any]  # the keys that the method reads
+
+    @property
+    def scene(self) -> Scene:
+        return Scene(self.obs, self.global_state, self.action_mask, self.alive)
+
+    def entities(self, env: "Env") -> Entities:
+        """The task's entity view, for views with any batch axes."""
+        mapped: Any = env.entities
+        for _ in self.age.shape:
+            mapped = jax.vmap(mapped)
+        return mapped(self.scene)
+
+
 class Env(Settings):
     """A task. Give it `n_agents`, `n_actions`, `episode_length`, `reset` and `step`; the rest is optional."""
 
@@ -58,6 +79,7 @@ class Env(Settings):
         def episode_length(self) -> int: ...
 
     family: ClassVar[str] = "other"  # selects presets
+    traits: ClassVar[tuple[str, ...]] = ()  # each adds its layer to the family's preset, in this order
     default_steps: ClassVar[int] = 100_000
     main_metric: ClassVar[str] = "return"
     objective: ClassVar[str | None] = None  # what ranks a population, if not the main metric
@@ -125,6 +147,7 @@ class Env(Settings):
     # Shortcuts. They change speed and memory, never results, and `check_env` holds a task to that.
 
     terminates: ClassVar[bool] = True  # False promises that every episode runs to `episode_length`
+    masks_actions: ClassVar[bool] = True  # False promises that every action is always legal
 
     def draw(self, key: Array) -> Any:
         """What `step` gets in place of `key`. Random numbers drawn here are drawn for a rollout at once."""
@@ -147,7 +170,7 @@ class Env(Settings):
         super().__init_subclass__()
         # Inherited shortcuts describe the parent's dynamics: they would bypass a subclass's own.
         if {"reset", "step"} & vars(cls).keys():
-            for name in ("terminates", "draw", "records_per_scene", "record", "recall"):
+            for name in ("terminates", "masks_actions", "draw", "records_per_scene", "record", "recall"):
                 if name not in vars(cls):
                     setattr(cls, name, vars(Env)[name])
 

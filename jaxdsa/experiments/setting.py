@@ -17,6 +17,7 @@ from jaxdsa.experiments.config.user_code import UserModules
 from jaxdsa.experiments.runner.facts import facts_for_reports
 from jaxdsa.methods import preset_used
 from jaxdsa.settings import DataFile, declarations, parse, read, values
+from jaxdsa.store import migration
 from jaxdsa.store.meta import Cells, SettingRecord
 from jaxdsa.training import population
 
@@ -127,10 +128,8 @@ def record_of(job: Job, **names: str) -> SettingRecord:
 
 def identity(record: SettingRecord) -> dict[str, Any]:
     """All that, with a seed, decides a run's result. Labels and the name of the preset do not."""
-    # Without queues `delay_over` decides nothing, and a release that lacked it gave the run this id.
-    idle = "delay_over" if record.env.get("arrival_rate", True) is None else None
-    env = {name: value for name, value in record.env.items() if name != idle}
-    groups = {"env": env, "method": record.method, "pbt": record.pbt or {}}
+    env, method = migration.without_implied(record.env, record.method)
+    groups = {"env": env, "method": method, "pbt": record.pbt or {}}
     return {
         "env": record.cells.env,
         "method": record.cells.method,

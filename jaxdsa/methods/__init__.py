@@ -4,15 +4,24 @@ from typing import Any
 
 from jaxdsa.envs import Env, blank_time_step
 from jaxdsa.errors import ConfigError, unknown
-from jaxdsa.methods import access
-from jaxdsa.methods import registry as learners
-from jaxdsa.methods.protocol import Method, Recipe
-from jaxdsa.settings import build, find_class
+from jaxdsa.methods import presets
+from jaxdsa.methods.protocol import Method
+from jaxdsa.methods.registry import METHODS, Recipe
+from jaxdsa.settings import build, declared_by_user, fields_of, find_class
 
-__all__ = ["METHODS", "PRESETS", "Method", "make_method", "preset_used"]
+__all__ = [
+    "METHODS",
+    "NO_PRESET",
+    "PRESETS",
+    "Method",
+    "make_method",
+    "method_class",
+    "preset_settings",
+    "preset_used",
+]
 
-METHODS: dict[str, Recipe] = {**access.RECIPES, **learners.RECIPES}
 PRESETS = ("tuned", "paper")
+NO_PRESET = "defaults"
 
 
 def _recipe(name: str | type[Method]) -> Recipe:
@@ -20,28 +29,46 @@ def _recipe(name: str | type[Method]) -> Recipe:
     return found if isinstance(found, Recipe) else Recipe(found, "")
 
 
+def method_class(name: str | type[Method]) -> type[Method]:
+    return _recipe(name).cls
+
+
+def _layers(name: str | type[Method], env: Env, preset: str) -> list[presets.Preset]:
+    if str(preset).lower() not in (*PRESETS, NO_PRESET):
+        raise unknown("preset", preset, (*PRESETS, NO_PRESET))
+    return presets.layers(method_class(name), str(name).strip().lower(), env, preset.lower())
+
+
 def preset_used(name: str | type[Method], env: Env, preset: str) -> str:
     """`preset` if the method has it for this family of tasks, otherwise "defaults"."""
-    if str(preset).lower() not in PRESETS:
-        raise unknown("preset", preset, PRESETS)
-    return preset.lower() if preset.lower() in _recipe(name).presets.get(env.family, {}) else "defaults"
+    return preset.lower() if _layers(name, env, preset) else NO_PRESET
+
+
+def _declared_by_user(cls: type[Method]) -> dict[str, Any]:
+    return {name: each.default for name, each in fields_of(cls).items() if declared_by_user(cls, name)}
+
+
+def preset_settings(name: str | type[Method], env: Env, preset: str) -> dict[str, Any]:
+    """What a method's row and its preset choose. A user's subclass keeps the defaults that it declares."""
+    recipe = _recipe(name)
+    chosen = dict(recipe.settings)
+    for layer in _layers(name, env, preset):
+        chosen |= {key: value(env, chosen) if callable(value) else value for key, value in layer.items()}
+    own = _declared_by_user(recipe.cls)
+    return {key: value for key, value in chosen.items() if key not in own}
 
 
 def make_method(name: str | type[Method], env: Env, /, preset: str = "tuned", **settings: Any) -> Method:
     """A method for `env` with checked settings. `name` is a built-in name, `module:Class` or a class."""
-    recipe, label = _recipe(name), getattr(name, "__name__", str(name))
-    preset_settings = recipe.presets.get(env.family, {}).get(preset_used(name, env, preset), {})
-    preset_settings = {
-        key: value(env) if callable(value) else value for key, value in preset_settings.items()
-    }
-    method = build(recipe.cls, label, settings, {**recipe.settings, **preset_settings})
+    cls, label = method_class(name), getattr(name, "__name__", str(name))
+    method = build(cls, label, settings, preset_settings(name, env, preset))
     missing = [key for key in method.reads if key not in blank_time_step(env).extras]
     if missing:
         raise ConfigError(
             f"{label} needs {', '.join(map(repr, missing))} in ts.extras, which {type(env).__name__} "
             "does not supply. Choose another method or task."
         )
-    method.check_given(settings)
+    method.check_given(_declared_by_user(cls) | settings)
     method.check_task(env)
     method.check_training(env)
     return method

@@ -1,23 +1,26 @@
 """The actor-critic learner: PPO's update, with a replaceable critic and baseline."""
 
+import dataclasses
 from typing import Any, NamedTuple
 
 import jax
 import jax.numpy as jnp
-import optax
 from jax import Array
 
-from jaxdsa.envs import Env
+from jaxdsa.envs import Env, View
 from jaxdsa.errors import ConfigError
 from jaxdsa.methods import losses
-from jaxdsa.methods.lagrange import Multiplier, Safest
-from jaxdsa.methods.learner import Learner, blank_view, during, in_turn_if_large
+from jaxdsa.methods.learner import Learner, blank_view, in_turn_if_large, merged, one_hot, time_slice
 from jaxdsa.methods.losses import masked_mean
-from jaxdsa.methods.protocol import Clock, Decision, Trajectory, View
-from jaxdsa.methods.sampling import entropy, log_policy, pick, sample
-from jaxdsa.networks.agent import AgentNetwork
+from jaxdsa.methods.parts.advantages import ADVANTAGES, Advantage, Estimates
+from jaxdsa.methods.parts.auxiliary import LossInputs
+from jaxdsa.methods.parts.rewards import CostPenalty
+from jaxdsa.methods.protocol import Clock, Decision, Trajectory, Update
+from jaxdsa.methods.safest import Safest
+from jaxdsa.methods.sampling import policy, sample
+from jaxdsa.networks.agent import AgentNetwork, NetworkSpec
 from jaxdsa.networks.critics import CRITICS, Critic, CriticInputs
-from jaxdsa.networks.layers import apply
+from jaxdsa.networks.part import Logs, apply, apply_and_log
 from jaxdsa.settings import part, setting
 
 _DECISIVE_LOGIT = 64.0  # far above any that training gives an action
@@ -51,17 +54,30 @@ class ReturnScale(NamedTuple):
 class ActorCriticState(NamedTuple):
     params: Pair
     optimizers: Pair
-    critic_hidden: Array | None  # only training runs the critic, so its memory lives here
+    critic_carry: Any  # only training runs the critic, so its memory lives here
     scale: ReturnScale
-    multiplier: Multiplier | None = None
-    safest: Safest | None = None  # kept under a cost limit, if the task has no safe action
+    reward_term: Any = None
+    cost_penalty: Any = None
+    safest: Safest | None = None  # kept under a cost limit, unless the head can favour a safe action
+
+
+class Outputs(NamedTuple):
+    """The networks along a sequence of views."""
+
+    carries: Pair
+    features: Pair
+    actions: Array
+    logits: Array
+    logs: Logs
 
 
 class PpoBatch(NamedTuple):
     """What the epochs of an update work on, [T, E, ...]. Values and targets are in the critic's units."""
 
     view: View
+    next_view: View
     actions: Array
+    rewards: Array
     log_probability: Array
     values: Array
     targets: Array
@@ -70,10 +86,8 @@ class PpoBatch(NamedTuple):
 
 class ActorCritic(Learner):
     critic: Critic = part("local", "What estimates values, or module:Class.", CRITICS)
-    baseline: str = setting(
-        "value",
-        "value gives GAE. A Q critic takes counterfactual (exact) or sampled (one draw).",
-        choices=("value", "counterfactual", "sampled"),
+    baseline: Advantage = part(
+        "value", "value gives GAE. A Q critic takes counterfactual (exact) or sampled (one draw).", ADVANTAGES
     )
     critic_lr_ratio: float = setting(1.0, "The critic's learning rate, as a multiple of lr.", low=0)
     td_lambda: float = setting(0.95, "λ of the critic's targets and of GAE.", low=0, high=1)
@@ -91,7 +105,7 @@ class ActorCritic(Learner):
 
     @property
     def reads(self) -> tuple[str, ...]:
-        return () if self.cost_limit is None else ("cost",)
+        return super().reads + (() if self.cost_limit is None else CostPenalty.reads)
 
     @property
     def deployed_cost_limit(self) -> float | None:
@@ -106,198 +120,262 @@ class ActorCritic(Learner):
         return "sampled"
 
     def check(self) -> None:
-        if self.critic.values_actions == (self.baseline == "value"):
-            fitting = "counterfactual or sampled" if self.critic.values_actions else "value"
-            raise ConfigError(f"baseline={self.baseline} does not fit this critic. Use {fitting}.")
-        widths = self.critic.critic_hidden
-        if not all(1 <= width <= 8_192 for width in widths) or not (widths or self.critic.body):
-            raise ConfigError(
-                f"critic_hidden={list(widths)} must list widths of 1 to 8,192, such as [64, 64]."
-            )
+        super().check()
+        self.critic.check()
+        self.baseline.check()
+        if self.critic.values_actions != self.baseline.needs_q:
+            fitting = (name for name, cls in ADVANTAGES.items() if cls.needs_q == self.critic.values_actions)
+            raise ConfigError(f"The baseline does not fit this critic. Use {' or '.join(fitting)}.")
         if self._n_sequences % self.minibatches:
-            whole = "n_envs" if self.network == "gru" else "n_envs × rollout_length"
+            whole = "n_envs" if self.network.recurrent else "n_envs × rollout_length"
             raise ConfigError(f"minibatches={self.minibatches} must divide {whole} = {self._n_sequences}.")
 
     @property
     def _n_sequences(self) -> int:
         """A recurrent network is shuffled by whole sequences, a feed-forward one by steps."""
-        return self.n_envs * (1 if self.network == "gru" else self.rollout_length)
+        return self.n_envs * (1 if self.network.recurrent else self.rollout_length)
 
-    def agents(self, env: Env) -> AgentNetwork:
-        return super().agents(env).clone(gain=0.01)  # start close to the uniform policy
+    def network_spec(self, env: Env) -> NetworkSpec:
+        return dataclasses.replace(super().network_spec(env), gain=0.01)  # start close to the uniform policy
 
     def init(self, key: Array, env: Env, steps: int) -> ActorCriticState:
         actor_key, body_key, head_key = jax.random.split(key, 3)
-        view, agents = blank_view(env), self.agents(env)
-        arguments = self.blank_hidden(env, 1), self.inputs(env, view)
-        (features, _), actor = agents.init_with_output(actor_key, *arguments)
+        view, agents, own_network = blank_view(env), self.agents(env), self.critic.own_network
+        actor, features, logits = self.init_agents(actor_key, env)
         inputs = self._critic_inputs(env, view, features, view.last_action, view.last_action)
-        critic = {"head": self.critic.init(head_key, inputs)}
-        if self.critic.body == "own":
-            critic["body"] = agents.init(body_key, *arguments, method="features")
+        values, head = self.critic.init_with_output(head_key, inputs)
+        critic = {"head": head}
+        if own_network:
+            critic["body"] = agents.init(
+                body_key, agents.initial_carry(1), self.inputs(env, view), method="features"
+            )
+
+        zeros, key = jnp.zeros(view.alive.shape, jnp.float32), jax.random.fold_in(key, 3)
+        batch = PpoBatch(
+            view, view, view.last_action, self.learning_reward(zeros), zeros, values, values, zeros
+        )
+        critic["auxiliary"] = self.auxiliary.init(
+            key, self._loss_inputs(key, env, Pair(actor, critic), batch, features, logits)
+        )
+
+        limited = self.cost_limit is not None
         return ActorCriticState(
-            Pair(actor, critic),
-            Pair(self.direction.init(actor), self.direction.init(critic)),
-            self.blank_hidden(env, self.n_envs) if self.critic.body == "own" else None,
-            ReturnScale(jnp.float32(0), jnp.float32(1), jnp.float32(0)),
-            None if self.cost_limit is None else Multiplier.initial(),
-            None if self.cost_limit is None or env.safe_action is not None else Safest.initial(actor),
+            params=Pair(actor, critic),
+            optimizers=Pair(self.init_optimizer(actor), self.init_optimizer(critic)),
+            critic_carry=agents.initial_carry(self.n_envs) if own_network else None,
+            scale=ReturnScale(jnp.float32(0), jnp.float32(1), jnp.float32(0)),
+            reward_term=self.reward_term.init(env),
+            cost_penalty=CostPenalty().init(env) if limited else None,
+            safest=Safest.initial(actor) if limited and self._safe_actor(env, actor) is None else None,
         )
 
     def params(self, learner: ActorCriticState) -> Any:
         return learner.params.actor
 
+    def warm_start(self, learner: ActorCriticState, params: Any) -> ActorCriticState:
+        return learner._replace(params=learner.params._replace(actor=params))
+
     def safest_params(self, env: Env, learner: ActorCriticState) -> Any:
-        if learner.safest is not None:
-            return learner.safest.actor
-        return self.agents(env).favouring(learner.params.actor, env.safe_action, _DECISIVE_LOGIT)
+        return self._safe_actor(env, learner.params.actor) if learner.safest is None else learner.safest.actor
+
+    def _safe_actor(self, env: Env, actor: Any) -> Any:
+        """The actor made to take the task's safe action, or None if the task or the head rules that out."""
+        action = env.safe_action
+        return None if action is None else self.agents(env).favouring(actor, action, _DECISIVE_LOGIT)
 
     def inherit(self, learner: ActorCriticState, donor: ActorCriticState) -> ActorCriticState:
-        return donor._replace(critic_hidden=learner.critic_hidden)
+        return donor._replace(critic_carry=learner.critic_carry)
 
     def draw(self, key: Array, env: Env) -> Array:
         return jax.random.uniform(key, (env.n_agents,), jnp.float32)
 
+    def probabilities(self, scores: Array, mask: Array, clock: Clock | None) -> Array:
+        return jnp.exp(policy(scores, mask).logits)  # `probs` would normalise them a second time
+
     def act(
-        self, chance: Array, env: Env, params: Any, memory: Any, view: View, clock: Clock | None
+        self, draws: Array, env: Env, params: Any, memory: Any, view: View, clock: Clock | None
     ) -> Decision:
-        memory, logits = self.think(env, params, memory, view)
-        log_probabilities = log_policy(logits, view.action_mask)
-        actions = sample(chance, jnp.exp(log_probabilities))
-        return Decision(memory, actions, notes=pick(log_probabilities, actions))
+        memory, actions, logits = self.step_network(env, params, memory, view, draws, clock)
+        return Decision(memory, actions, notes=policy(logits, view.action_mask).log_prob(actions))
 
-    def forward(self, env: Env, params: Pair, hidden: Pair, view: View) -> tuple[Array, Pair]:
-        """Log-probabilities along sequences of views, and the features of the actor and for the critic."""
-        agents, inputs = self.agents(env), self.inputs(env, view)
-        features, logits = apply(agents, params.actor, hidden.actor, inputs)
-        for_critic: Any = features if self.critic.body == "actor" else None
-        if self.critic.body == "own":
-            for_critic = apply(agents, params.critic["body"], hidden.critic, inputs, method="features")
-        return log_policy(logits, view.action_mask), Pair(features, for_critic)
+    def forward(
+        self, env: Env, params: Pair, carry: Pair, view: View, actions: Array | None, uniforms: Any = None
+    ) -> Outputs:
+        """With the `actions` that were played, or else with actions drawn by `uniforms`."""
+        network, inputs = self.agents(env), self.inputs(env, view)
 
-    def _critic_inputs(self, env: Env, view: View, features: Any, joint: Array, own: Array) -> CriticInputs:
-        one_hots = (jax.nn.one_hot(actions, env.n_actions, dtype=jnp.float32) for actions in (joint, own))
-        return CriticInputs(
-            view.global_state, view.obs if self.reward == "own" else None, features, *one_hots
-        )
+        def rule(logits: Array, mask: Array) -> Array:
+            return sample(uniforms, self.probabilities(logits, mask, None))
 
-    def values(self, env: Env, params: Pair, view: View, features: Pair, joint: Array, own: Array) -> Array:
-        """The critic's output, in its own units."""
-        inputs = self._critic_inputs(env, view, features.critic, joint, own)
-        return apply(self.critic, params.critic["head"], inputs)
+        def run(agents: AgentNetwork) -> tuple[Any, Array, Array, Array]:
+            carries, features = agents.features(carry.actor, inputs)
+            if actions is None:
+                return carries, features, *agents.choose(features, view.action_mask, rule)
+            return carries, features, actions, agents.scores(features, actions)
+
+        (carries, features, chosen, logits), logs = apply_and_log(network, params.actor, method=run)
+        critic = None, features
+        if self.critic.own_network:
+            critic = apply(network, params.critic["body"], carry.critic, inputs, method="features")
+        return Outputs(Pair(carries, critic[0]), Pair(features, critic[1]), chosen, logits, logs)
+
+    def _critic_inputs(self, env: Env, view: View, features: Array, joint: Array, own: Array) -> CriticInputs:
+        obs = view.obs if self.reward == "own" else None
+        return CriticInputs(view.global_state, obs, features, one_hot(env, joint), one_hot(env, own))
+
+    def values(self, env: Env, params: Pair, view: View, outputs: Outputs, own: Array) -> tuple[Array, Logs]:
+        """The critic's output in its own units, where each agent alone changes to its entry of `own`."""
+        inputs = self._critic_inputs(env, view, outputs.features.critic, outputs.actions, own)
+        return apply_and_log(self.critic, params.critic["head"], inputs)
 
     def prepare(
         self, key: Array, env: Env, state: ActorCriticState, trajectory: Trajectory
-    ) -> tuple[ActorCriticState, PpoBatch]:
+    ) -> tuple[ActorCriticState, PpoBatch, Logs]:
         """Targets and advantages, which then stay fixed over the epochs."""
         params, scale, view, actions = state.params, state.scale, trajectory.view, trajectory.actions
         uniforms = jax.random.uniform(key, (2, *actions.shape), jnp.float32)
-        hidden = Pair(trajectory.first_memory, state.critic_hidden)
-        log_probabilities, features = self.forward(env, params, hidden, view)
+        outputs = self.forward(env, params, Pair(trajectory.first_memory, state.critic_carry), view, actions)
 
         def value_if(own: Array) -> Array:
-            return scale.mean + scale.deviation * self.values(env, params, view, features, actions, own)
+            return scale.mean + scale.deviation * self.values(env, params, view, outputs, own)[0]
 
         # An episode may end in the last S steps, so their successors get one more step of the networks.
-        successors = trajectory.last_successors
-        n_last = len(successors.age)
-        successors = jax.tree.map(lambda leaf: leaf[None], successors)
-        hidden = during(features, -n_last) if self.network == "gru" else Pair(None, None)
-        next_log_probabilities, next_features = self.forward(env, params, hidden, successors)
-        drawn = sample(uniforms[0, -n_last:], jnp.exp(next_log_probabilities))
-        last = (
-            scale.mean
-            + scale.deviation * self.values(env, params, successors, next_features, drawn, drawn)[0]
+        n_last = len(trajectory.last_successors.age)
+        successors = jax.tree.map(lambda leaf: leaf[None], trajectory.last_successors)
+        ahead = self.forward(
+            env, params, time_slice(outputs.carries, -n_last), successors, None, uniforms[0, -n_last:]
         )
+        last = scale.mean + scale.deviation * self.values(env, params, successors, ahead, ahead.actions)[0][0]
 
         values = value_if(actions)
         done, terminated = trajectory.done[..., None], trajectory.terminated[..., None]
         next_values = jnp.concatenate([values[1:], last[-1:]])
         next_values = next_values.at[-n_last:].set(jnp.where(done[-n_last:], last, next_values[-n_last:]))
-        rewards = jnp.broadcast_to(self.learning_reward(trajectory.reward), values.shape)
+        learned = self.learning_reward(trajectory.reward)
+        rewards = jnp.broadcast_to(learned, values.shape)
         targets = losses.lambda_returns(rewards, next_values, terminated, done, self.gamma, self.td_lambda)
 
-        if self.baseline == "value":
-            advantages = jnp.broadcast_to(targets - values, actions.shape)
-        elif self.baseline == "counterfactual":
-            advantages = values - losses.counterfactual_baseline(value_if, jnp.exp(log_probabilities))
-        else:
-            advantages = values - value_if(sample(uniforms[1], jnp.exp(log_probabilities)))
+        probabilities = self.probabilities(outputs.logits, view.action_mask, None)
+        advantages, logs = self.baseline(
+            Estimates(trajectory, rewards, values, next_values, targets, value_if, probabilities, uniforms[1])
+        )
+        advantages = jnp.broadcast_to(advantages, actions.shape)
         if self.normalize_advantages:
             advantages -= masked_mean(advantages, view.alive)
             advantages /= jnp.sqrt(masked_mean(advantages**2, view.alive)) + 1e-5
+        logs = merged({"explained_variance": losses.explained_variance(values, targets)}, logs)
 
         old_values = (values - scale.mean) / scale.deviation
         new_scale = scale.including(targets, view.alive) if self.normalize_values else scale
         targets = (targets - new_scale.mean) / new_scale.deviation
-        critic_hidden = None if state.critic_hidden is None else features.critic[-1]
-        lesson = PpoBatch(view, actions, trajectory.notes, old_values, targets, advantages)
-        return state._replace(scale=new_scale, critic_hidden=critic_hidden), lesson
-
-    def loss(self, params: Pair, env: Env, hidden: Pair, lesson: PpoBatch, entropy_weight: Array) -> Array:
-        view, actions = lesson.view, lesson.actions
-        log_probabilities, features = self.forward(env, params, hidden, view)
-        ratio = jnp.exp(pick(log_probabilities, actions) - lesson.log_probability)
-        gain = losses.clipped_surrogate(ratio, lesson.advantages, self.clip)
-        gain += entropy_weight * entropy(log_probabilities)
-        values = self.values(env, params, view, features, actions, actions)
-        errors = losses.value_loss(
-            values, lesson.values, lesson.targets, self.clip if self.clip_values else None
+        critic_carry = jax.tree.map(lambda leaf: leaf[-1], outputs.carries.critic)
+        batch = PpoBatch(
+            view, trajectory.next_view, actions, learned, trajectory.notes, old_values, targets, advantages
         )
-        # A dead agent has no say, but its critic goes on: the team's return is bootstrapped through it.
-        return jnp.mean(errors) - masked_mean(gain, view.alive)
+        return state._replace(scale=new_scale, critic_carry=critic_carry), batch, logs
+
+    def loss(
+        self, params: Pair, key: Array, env: Env, carry: Pair, batch: PpoBatch, entropy_weight: Array
+    ) -> tuple[Array, Logs]:
+        view, actions = batch.view, batch.actions
+        outputs = self.forward(env, params, carry, view, actions)
+        distribution = policy(outputs.logits, view.action_mask)
+        log_ratio, entropy = distribution.log_prob(actions) - batch.log_probability, distribution.entropy()
+        ratio = jnp.exp(log_ratio)
+        gain = losses.clipped_surrogate(ratio, batch.advantages, self.clip) + entropy_weight * entropy
+        values, critic_logs = self.values(env, params, view, outputs, actions)
+        errors = losses.value_loss(
+            values, batch.values, batch.targets, self.clip if self.clip_values else None
+        )
+        # A dead agent's action is ignored, but its critic is trained, since the team's return needs it.
+        value_loss = jnp.mean(errors)
+        inputs = self._loss_inputs(key, env, params, batch, outputs.features.actor, outputs.logits)
+        loss, further_logs = self.with_auxiliary(
+            value_loss - masked_mean(gain, view.alive), params.critic["auxiliary"], inputs
+        )
+        by_turn = {
+            "entropy": entropy,
+            "approx_kl": ratio - 1 - log_ratio,  # Schulman's estimator, which is never negative
+            "clip_fraction": jnp.float32(jnp.abs(ratio - 1) > self.clip),
+        }
+        own = {"loss": loss, "value_loss": value_loss} | losses.masked_means(by_turn, view.alive)
+        return loss, merged(own, outputs.logs, critic_logs, further_logs)
+
+    def _loss_inputs(
+        self, key: Array, env: Env, params: Pair, batch: PpoBatch, features: Array, logits: Array
+    ) -> LossInputs:
+        steps = (
+            batch.view,
+            batch.next_view,
+            batch.actions,
+            batch.rewards,
+            jnp.ones(batch.view.age.shape, bool),
+        )
+        return LossInputs(*steps, features, logits, batch.targets, key, env, self, params, batch)
 
     def update(
         self, key: Array, env: Env, learner: ActorCriticState, trajectory: Trajectory, clock: Clock
-    ) -> ActorCriticState:
-        if self.cost_limit is not None:
-            learner, trajectory = self._priced(learner, trajectory, self.cost_limit, clock)
+    ) -> Update:
+        term, trajectory, reward_logs = self.with_reward_term(
+            self.reward_term, env, learner.reward_term, trajectory, clock
+        )
+        learner, trajectory, cost_logs = self._with_costs(
+            env, learner._replace(reward_term=term), trajectory, clock
+        )
         rows = trajectory.actions.size // self.minibatches
-        return in_turn_if_large(type(self).learn, rows)(self, key, env, learner, trajectory, clock)
+        learner, logs = in_turn_if_large(type(self).learn, rows)(self, key, env, learner, trajectory, clock)
+        return Update(learner, merged(logs, reward_logs, cost_logs))
 
-    def _priced(
-        self, learner: ActorCriticState, trajectory: Trajectory, limit: float, clock: Clock
-    ) -> tuple[ActorCriticState, Trajectory]:
-        """The rollout with the price of its costs taken from its rewards, and that price adjusted."""
-        controller = learner.multiplier
-        assert controller is not None
-        costs, alive = trajectory.feedback["cost"], trajectory.view.alive
-        reward, cost = (masked_mean(x, alive) for x in (jnp.abs(trajectory.reward), costs))
+    def _with_costs(
+        self, env: Env, learner: ActorCriticState, trajectory: Trajectory, clock: Clock
+    ) -> tuple[ActorCriticState, Trajectory, Logs]:
+        """Under a cost limit, the rollout with the price of its costs taken from its rewards."""
+        if (aim := self.cost_limit) is None:
+            return learner, trajectory, {}
         if learner.safest is not None:
-            turns, actor = alive.sum(), learner.params.actor
+            alive, actor = trajectory.view.alive, learner.params.actor
+            cost = masked_mean(trajectory.feedback["cost"], alive) * alive.sum()
             learner = learner._replace(
-                safest=learner.safest.after(actor, cost * turns, turns, limit, clock.progress())
+                safest=learner.safest.after(actor, cost, alive.sum(), aim, clock.progress())
             )
-            limit = limit * _AIM_WITHOUT_SAFE_ACTION
-        multiplier = controller.after(reward, cost, limit)
-        # A rollout in which nobody took part says nothing about the cost.
-        multiplier = optax.tree.where(alive.any(), multiplier, controller)
-        priced = trajectory._replace(reward=trajectory.reward - multiplier.price * costs)
-        return learner._replace(multiplier=multiplier), priced
+            aim = aim * _AIM_WITHOUT_SAFE_ACTION
+        penalty, trajectory, logs = self.with_reward_term(
+            CostPenalty(aim=aim), env, learner.cost_penalty, trajectory, clock
+        )
+        return learner._replace(cost_penalty=penalty), trajectory, logs
 
     def learn(
         self, key: Array, env: Env, learner: ActorCriticState, trajectory: Trajectory, clock: Clock
-    ) -> ActorCriticState:
+    ) -> tuple[ActorCriticState, Logs]:
+        """PPO's epochs on one rollout, and the means of their diagnostics."""
         keys = jax.random.split(key, 1 + self.epochs)
-        hidden = Pair(trajectory.first_memory, learner.critic_hidden)
-        learner, lesson = self.prepare(keys[0], env, learner, trajectory)
-        spent = jnp.minimum(clock.step, clock.total)  # a loop may run on past the budget
-        entropy_weight = self.entropy * (1 - self.entropy_decay * spent / clock.total)
-        if self.network == "mlp":
-            lesson = jax.tree.map(lambda leaf: leaf.reshape(1, -1, *leaf.shape[2:]), lesson)
+        carry = Pair(trajectory.first_memory, learner.critic_carry)
+        learner, whole, rollout_logs = self.prepare(keys[0], env, learner, trajectory)
+        # Not `clock.progress()`, whose other order of rounding would change the course of every seed.
+        entropy_weight = self.entropy * (
+            1 - self.entropy_decay * jnp.minimum(clock.step, clock.total) / clock.total
+        )
+        if not self.network.recurrent:
+            whole = jax.tree.map(lambda leaf: leaf.reshape(1, -1, *leaf.shape[2:]), whole)
 
-        def gradient_step(state: ActorCriticState, rows: Array) -> tuple[ActorCriticState, None]:
-            batch = hidden, lesson
+        def gradient_step(
+            state: ActorCriticState, drawn: tuple[Array, Array]
+        ) -> tuple[ActorCriticState, Logs]:
+            (rows, key), batch = drawn, (carry, whole)
             if self.minibatches > 1:
-                batch = jax.tree.map(lambda h: h[rows], hidden), jax.tree.map(lambda x: x[:, rows], lesson)
-            params, optimizers = state.params, state.optimizers
-            gradient = jax.grad(self.loss)(params, env, *batch, entropy_weight)
-            actor = self.descend(params.actor, optimizers.actor, gradient.actor, self.lr, clock)
-            critic_lr = self.lr * self.critic_lr_ratio
-            critic = self.descend(params.critic, optimizers.critic, gradient.critic, critic_lr, clock)
-            return state._replace(
-                params=Pair(actor[0], critic[0]), optimizers=Pair(actor[1], critic[1])
-            ), None
+                batch = jax.tree.map(lambda h: h[rows], carry), jax.tree.map(lambda x: x[:, rows], whole)
+            gradient, logs = jax.grad(self.loss, has_aux=True)(state.params, key, env, *batch, entropy_weight)
+            rates = self.lr, self.lr * self.critic_lr_ratio
+            stepped = (
+                self.apply_gradients(*each, clock)
+                for each in zip(state.params, state.optimizers, gradient, rates, strict=True)
+            )
+            params, optimizers, norms = (Pair(*each) for each in zip(*stepped, strict=True))
+            logs = merged({"grad_norm": norms.actor, "critic_grad_norm": norms.critic}, logs)
+            return state._replace(params=params, optimizers=optimizers), logs
 
+        n_steps = self.epochs * self.minibatches
         orders = jax.vmap(lambda key: jax.random.permutation(key, self._n_sequences))(keys[1:])
-        return jax.lax.scan(gradient_step, learner, orders.reshape(self.epochs * self.minibatches, -1))[0]
+        loss_keys = jax.random.split(jax.random.fold_in(key, 1 + self.epochs), n_steps)
+        learner, logs = jax.lax.scan(gradient_step, learner, (orders.reshape(n_steps, -1), loss_keys))
+        return learner, merged(logs, rollout_logs)

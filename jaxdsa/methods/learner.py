@@ -7,13 +7,20 @@ import jax
 import jax.numpy as jnp
 import optax
 from jax import Array
+from jax.flatten_util import ravel_pytree
 
-from jaxdsa.envs import Entities, Env, blank_time_step
+from jaxdsa.envs import Env, View, blank_time_step
 from jaxdsa.errors import ConfigError
-from jaxdsa.methods.protocol import Clock, Method, View
-from jaxdsa.networks.agent import AgentInputs, AgentNetwork
-from jaxdsa.networks.layers import apply
-from jaxdsa.settings import setting
+from jaxdsa.methods.parts.auxiliary import AUXILIARIES, Auxiliary, LossInputs
+from jaxdsa.methods.parts.rewards import REWARD_TERMS, RewardTerm
+from jaxdsa.methods.protocol import Clock, Method, Trajectory
+from jaxdsa.methods.sampling import sample
+from jaxdsa.networks.agent import AgentInputs, AgentNetwork, NetworkSpec
+from jaxdsa.networks.cores import CORES, Core
+from jaxdsa.networks.encoders import ENCODERS, Encoder
+from jaxdsa.networks.heads import HEADS, Head
+from jaxdsa.networks.part import Logs, apply, apply_and_log
+from jaxdsa.settings import part, setting
 
 MANY_ROWS = 256
 _NEED_A_DISCOUNT = ("td_lambda", "n_step", "double_q", "target_period", "target_rate")
@@ -29,24 +36,46 @@ class Learner(Method):
         "team", "Each agent's own reward, the team's mean, or their sum.", choices=("own", "team", "sum")
     )
     reward_scale: float = setting(1.0, "Factor on the reward that is learned from.", above=0)
-    network: str = setting("mlp", "gru adds a recurrent layer after the dense ones.", choices=("mlp", "gru"))
+    encoder: Encoder = part("dense", "What the dense layers get, or module:Class.", ENCODERS)
+    network: Core = part("mlp", "The memory after the dense layers, or module:Class.", CORES)
+    head: Head = part("dense", "What scores the actions, or module:Class.", HEADS)
     hidden: int = setting(64, "Width of the agent network.", low=1, high=8_192)
-    layers: int = setting(1, "Dense layers of the agent network's body.", low=1, high=16)
-    head_layers: int = setting(0, "Hidden layers between the body and the output.", low=0, high=16)
+    layers: int = setting(1, "Dense layers between the encoder and the core.", low=1, high=16)
+    head_layers: int = setting(0, "Hidden layers of the head.", low=0, high=16)
     shared: bool = setting(True, "All agents use one set of weights.")
     agent_id: bool = setting(True, "Tell each agent its index.")
     id_scale: float = setting(
         1.0, "Initial strength of the ID; a one-hot input has 1/√inputs.", above=0, static=True
     )
     last_action: bool = setting(False, "Add each agent's previous action to its observation.")
+    auxiliary: Auxiliary = part("none", "A further loss, or module:Class.", AUXILIARIES)
+    reward_term: RewardTerm = part("none", "What changes the learned reward: module:Class.", REWARD_TERMS)
 
     @property
     def privileges(self) -> tuple[str, ...]:
-        return ("its own ID",) if self.agent_id or not self.shared else ()
+        identity = ("its own ID",) if self.agent_id or not self.shared else ()
+        return (*identity, *self.encoder.privileges, *self.network.privileges, *self.head.privileges)
+
+    @property
+    def reads(self) -> tuple[str, ...]:
+        return self.reward_term.reads
 
     @property
     def min_steps(self) -> int:
         return self.n_envs * self.rollout_length
+
+    def check(self) -> None:
+        self.reward_term.check()
+        self.auxiliary.check()
+        self.auxiliary.check_method(self)
+        talks = self.head.joint or self.encoder.privileges or self.network.privileges or self.head.privileges
+        if talks and not self.shared:
+            raise ConfigError("With shared=false each agent's parts see only that agent. Use shared=true.")
+
+    def check_task(self, env: Env) -> None:
+        spec = self.network_spec(env)
+        for each in (self.encoder, self.network, self.head):
+            spec.fitted(each).check()
 
     def check_given(self, names: Collection[str]) -> None:
         idle = [name for name in _NEED_A_DISCOUNT if name in names]
@@ -56,41 +85,85 @@ class Learner(Method):
                 "Set gamma too, such as gamma=0.5."
             )
 
-    def agents(self, env: Env) -> AgentNetwork:
-        return AgentNetwork(
+    def network_spec(self, env: Env) -> NetworkSpec:
+        return NetworkSpec(
             n_agents=env.n_agents,
-            outputs=env.n_actions,
-            width=self.hidden,
+            n_actions=env.n_actions,
+            hidden=self.hidden,
+            encoder=self.encoder,
+            core=self.network,
+            head=self.head,
             layers=self.layers,
             head_layers=self.head_layers,
             shared=self.shared,
             id_scale=self.id_scale if self.agent_id else 0.0,
         )
 
+    def agents(self, env: Env) -> AgentNetwork:
+        return AgentNetwork(self.network_spec(env), parent=None)
+
     def inputs(self, env: Env, view: View) -> AgentInputs:
-        """All that the agents see, for views with any batch axes."""
-        vector = view.obs
-        if self.last_action:
-            previous = jax.nn.one_hot(view.last_action, env.n_actions, dtype=vector.dtype)
-            vector = jnp.concatenate([vector, previous], axis=-1)
-        return AgentInputs(vector, jnp.broadcast_to(view.age[..., None] == 0, view.alive.shape))
+        """All that the agents see, for views [T, ...]."""
+        return AgentInputs(
+            observed=self.network_spec(env).fitted(self.encoder).inputs(env, view),
+            first=jnp.broadcast_to(view.age[..., None] == 0, view.alive.shape),
+            alive=view.alive,
+            last_action=one_hot(env, view.last_action) if self.last_action else None,
+        )
 
-    def blank_hidden(self, env: Env, *batch: int) -> Array | None:
-        return jnp.zeros((*batch, env.n_agents, self.hidden), jnp.float32) if self.network == "gru" else None
+    def init_agents(self, key: Array, env: Env) -> tuple[Any, Array, Array]:
+        """The agent network's weights, and its features and scores for `blank_view`."""
+        view, agents = blank_view(env), self.agents(env)
+        arguments = agents.initial_carry(1), self.inputs(env, view), view.last_action
+        (_, features, scores), params = agents.init_with_output(key, *arguments)
+        return params, features, scores
 
-    def last_hidden(self, features: Array) -> Array | None:
-        return features[-1] if self.network == "gru" else None
+    def begin(self, key: Array, env: Env, steps: int) -> Any:
+        return self.agents(env).initial_carry()
 
-    def begin(self, key: Array, env: Env, steps: int) -> Array | None:
-        return self.blank_hidden(env)
+    def probabilities(self, scores: Array, mask: Array, clock: Clock | None) -> Array:
+        """The chance of each action, given the network's scores."""
+        raise NotImplementedError
 
-    def think(
-        self, env: Env, params: Any, hidden: Array | None, view: View, noise: Array | None = None
-    ) -> tuple[Array | None, Array]:
-        """One step of the agent network: the next hidden state and the outputs [N, A]."""
-        inputs = self.inputs(env, jax.tree.map(lambda leaf: leaf[None], view))
-        features, outputs = apply(self.agents(env), params, hidden, inputs, noise=noise)
-        return self.last_hidden(features), outputs[0]
+    def step_network(
+        self,
+        env: Env,
+        params: Any,
+        carry: Any,
+        view: View,
+        uniforms: Array,
+        clock: Clock | None,
+        noise: Array | None = None,
+    ) -> tuple[Any, Array, Array]:
+        """One step in one environment: the next carry, the actions [N] and the scores [N, A]."""
+        view = jax.tree.map(lambda leaf: leaf[None], view)
+        inputs = self.inputs(env, view)
+
+        def rule(scores: Array, mask: Array) -> Array:
+            return sample(uniforms, self.probabilities(scores, mask, clock))
+
+        def run(agents: AgentNetwork) -> tuple[Any, Array, Array]:
+            carries, features = agents.features(carry, inputs)
+            return carries, *agents.choose(features, view.action_mask, rule)
+
+        return jax.tree.map(lambda leaf: leaf[0], apply(self.agents(env), params, method=run, noise=noise))
+
+    def with_auxiliary(self, loss: Array, params: Any, inputs: LossInputs) -> tuple[Array, Logs]:
+        """The learner's `loss` and the further loss together, and the latter's diagnostics."""
+        (further, returned), logged = apply_and_log(self.auxiliary, params, inputs)
+        if jnp.shape(further):
+            raise ConfigError(
+                f"{type(self.auxiliary).__name__} must give a scalar loss, as inputs.mean does."
+            )
+        return self.auxiliary.main_weight * loss + further, merged(returned, logged)
+
+    def with_reward_term(
+        self, term: RewardTerm, env: Env, state: Any, trajectory: Trajectory, clock: Clock
+    ) -> tuple[Any, Trajectory, Logs]:
+        state, rewards, logs = term(env, state, trajectory, clock)
+        if jnp.shape(rewards) != trajectory.reward.shape:
+            raise ConfigError(f"{type(term).__name__} must give rewards [T, E, N], as in trajectory.reward.")
+        return state, trajectory._replace(reward=rewards), logs
 
     def learning_reward(self, rewards: Array) -> Array:
         """[..., N] if each agent has its own, otherwise [..., 1]."""
@@ -99,19 +172,36 @@ class Learner(Method):
         return self.reward_scale * rewards
 
     @property
-    def direction(self) -> optax.GradientTransformation:
+    def transformation(self) -> optax.GradientTransformation:
         """The optimiser without its learning rate. It works on one flat vector, which takes fewer kernels."""
         if self.optimizer == "adam":
             scale = optax.scale_by_adam(eps=1e-8)
         else:
             scale = optax.scale_by_rms(decay=0.99, eps=1e-5, eps_in_sqrt=False)
-        return optax.flatten(optax.chain(optax.clip_by_global_norm(self.max_grad_norm), scale))
+        return optax.chain(optax.clip_by_global_norm(self.max_grad_norm), scale)
 
-    def descend(self, params: Any, optimizer: Any, gradient: Any, lr: float, clock: Clock) -> tuple[Any, Any]:
-        """The weights and the optimiser's state after one gradient step."""
+    def init_optimizer(self, params: Any) -> Any:
+        return self.transformation.init(ravel_pytree(params)[0])
+
+    def apply_gradients(
+        self, params: Any, optimizer: Any, gradient: Any, lr: float, clock: Clock
+    ) -> tuple[Any, Any, Array]:
+        """The weights and the optimiser's state after one step, and the gradient's norm before clipping."""
         rate = lr * (1 - self.lr_decay * clock.progress(lag=self.n_envs * self.rollout_length))
-        steps, optimizer = self.direction.update(gradient, optimizer)
-        return jax.tree.map(lambda weight, step: weight - rate * step, params, steps), optimizer
+        flat, unflatten = ravel_pytree(gradient)
+        steps, optimizer = self.transformation.update(flat, optimizer)
+        params = jax.tree.map(lambda weight, step: weight - rate * step, params, unflatten(steps))
+        return params, optimizer, optax.tree.norm(flat)
+
+
+def merged(*groups: Logs) -> Logs:
+    """Several parts' diagnostics as one, each reduced to its mean."""
+    logs: Logs = {}
+    for name, value in (item for group in groups for item in group.items()):
+        if name in logs:
+            raise ConfigError(f"Two parts of the method log {name!r}. Give yours another name.")
+        logs[name] = jnp.mean(value, dtype=jnp.float32) if jnp.ndim(value) else jnp.float32(value)
+    return logs
 
 
 def in_turn_if_large(function: Callable, rows: int) -> Callable:
@@ -120,7 +210,7 @@ def in_turn_if_large(function: Callable, rows: int) -> Callable:
     Side by side they would gain nothing, and each would need its own working memory.
     """
     if rows < MANY_ROWS or jax.default_backend() != "cpu":
-        return function
+        return jax.jit(function)
     return jax.custom_batching.sequential_vmap(jax.jit(function))
 
 
@@ -131,14 +221,9 @@ def blank_view(env: Env) -> View:
     return View(ts.obs, ts.global_state, ts.action_mask, ts.alive, actions, age, {})
 
 
-def entities_of(env: Env, view: View) -> Entities:
-    """The task's entity view, for views with any batch axes."""
-    mapped: Any = env.entities
-    for _ in view.age.shape:
-        mapped = jax.vmap(mapped)
-    return mapped(view.scene)
+def one_hot(env: Env, actions: Array) -> Array:
+    return jax.nn.one_hot(actions, env.n_actions, dtype=jnp.float32)
 
 
-def during(sequence: Any, start: int | None, stop: int | None = None) -> Any:
-    """A slice in time of every array in `sequence`."""
+def time_slice(sequence: Any, start: int | None, stop: int | None = None) -> Any:
     return jax.tree.map(lambda leaf: leaf[start:stop], sequence)

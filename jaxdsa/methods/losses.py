@@ -15,6 +15,12 @@ def masked_mean(values: Array, mask: Array) -> Array:
     return jnp.sum(jnp.where(mask, values, 0)) / jnp.maximum(jnp.sum(mask), 1)
 
 
+def masked_means(values: dict[str, Array], mask: Array) -> dict[str, Array]:
+    """`masked_mean` of each, in one reduction."""
+    stacked = jnp.stack(jnp.broadcast_arrays(*values.values()))
+    return dict(zip(values, jax.vmap(masked_mean, (0, None))(stacked, mask), strict=True))
+
+
 def lambda_returns(
     rewards: Array, next_values: Array, terminated: Array, cut: Array, gamma: float, lam: float
 ) -> Array:
@@ -65,6 +71,15 @@ def value_loss(values: Array, old_values: Array, targets: Array, clip: float | N
         return loss
     clipped = old_values + jnp.clip(values - old_values, -clip, clip)
     return jnp.maximum(loss, optax.huber_loss(clipped, targets, delta=10.0))
+
+
+def explained_variance(values: Array, targets: Array) -> Array:
+    """1 for a perfect critic and 0 for one no better than a constant. NaN if the targets are all equal.
+
+    It is cut off at -1, or one rollout of nearly equal targets would swamp a mean over many.
+    """
+    spread = jnp.var(targets)
+    return jnp.where(spread > 0, jnp.maximum(1 - jnp.var(targets - values) / spread, -1), jnp.nan)
 
 
 def counterfactual_baseline(q_if: Callable[[Array], Array], probabilities: Array) -> Array:

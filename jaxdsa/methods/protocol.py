@@ -1,30 +1,16 @@
 """What a method is: how its agents act in one environment, and how it learns from a rollout of several."""
 
 from collections.abc import Collection
-from typing import Any, NamedTuple
+from typing import TYPE_CHECKING, Any, NamedTuple
 
+import jax
 import jax.numpy as jnp
 from jax import Array
 
-from jaxdsa.envs import Env, Scene, TimeStep
+from jaxdsa.envs import Env, TimeStep, View
+from jaxdsa.errors import ConfigError
 from jaxdsa.keys import ordinary
 from jaxdsa.settings import Settings, setting
-
-
-class View(NamedTuple):
-    """The situation in which the agents act. Only training may look at `global_state`."""
-
-    obs: Array  # [N, D]
-    global_state: Array  # [S]
-    action_mask: Array  # [N, A]
-    alive: Array  # [N]
-    last_action: Array  # int32 [N], -1 at the start of an episode
-    age: Array  # int32 []: steps played in this episode
-    extras: dict[str, Any]  # the keys that the method reads
-
-    @property
-    def scene(self) -> Scene:
-        return Scene(self.obs, self.global_state, self.action_mask, self.alive)
 
 
 class Clock(NamedTuple):
@@ -44,6 +30,13 @@ class Decision(NamedTuple):
     notes: Any = None  # comes back in the trajectory
 
 
+class Update(NamedTuple):
+    """What `update` returns in place of the bare state, if it has diagnostics."""
+
+    state: Any
+    logs: dict[str, Array]  # scalars, each of which becomes the curve learn_<name>; NaN if not measured
+
+
 class Trajectory(NamedTuple):
     """A rollout. Arrays start with [T, E]: time and parallel environments."""
 
@@ -59,6 +52,14 @@ class Trajectory(NamedTuple):
     first_memory: Any  # [E]: the memory before the first step
     feedback: Any = None  # the extras that the method reads, as each step returned them
 
+    @property
+    def next_view(self) -> View:
+        """Each step's true successor, before any reset."""
+        stop = 1 + len(self.actions) - len(self.last_successors.age)
+        return jax.tree.map(
+            lambda now, last: jnp.concatenate([now[1:stop], last]), self.view, self.last_successors
+        )
+
 
 class Policy(NamedTuple):
     """All that a trained method needs in order to act."""
@@ -72,6 +73,13 @@ class Method(Settings):
 
     n_envs: int = setting(1, "Environments that one run plays side by side.", low=1, high=65_536)
     rollout_length: int = setting(120, "Steps of each environment between updates.", low=1, high=1_000_000)
+
+    if TYPE_CHECKING:
+
+        @property
+        def cost_limit(self) -> float | None: ...
+    else:
+        cost_limit = None  # a method that declares this setting is ranked by it in a population
 
     @property
     def evaluation_mode(self) -> str:
@@ -115,6 +123,14 @@ class Method(Settings):
         """The part of the state of learning that `act` needs."""
         return None
 
+    def warm_start(self, learner: Any, params: Any) -> Any:
+        """The initial state of learning with the parameters of an earlier run, for `start_from`."""
+        if jax.tree.leaves(params):
+            raise ConfigError(
+                f"start_from needs {type(self).__name__} to define warm_start(learner, params)."
+            )
+        return learner
+
     def safest_params(self, env: Env, learner: Any) -> Any:
         """Parameters of low cost, towards which a policy over its `deployed_cost_limit` is moved."""
         raise NotImplementedError
@@ -124,11 +140,11 @@ class Method(Settings):
         return None
 
     def draw(self, key: Array, env: Env) -> Any:
-        """What `act` gets as `chance`. Random numbers drawn here are drawn for a rollout at once."""
+        """What `act` gets as `draws`. Random numbers drawn here are drawn for a rollout at once."""
         return ordinary(key)
 
     def act(
-        self, chance: Any, env: Env, params: Any, memory: Any, view: View, clock: Clock | None
+        self, draws: Any, env: Env, params: Any, memory: Any, view: View, clock: Clock | None
     ) -> Decision:
         """Choose one action for each agent. `clock` is None once the policy is deployed."""
         raise NotImplementedError
@@ -138,18 +154,9 @@ class Method(Settings):
         return memory
 
     def update(self, key: Array, env: Env, learner: Any, trajectory: Trajectory, clock: Clock) -> Any:
-        """Learn from a rollout, at whose end `clock` stands."""
+        """The state of learning, or an `Update`, after a rollout at whose end `clock` stands."""
         return learner
 
     def inherit(self, learner: Any, donor: Any) -> Any:
         """The state of learning after taking over that of a better member of a population."""
         return donor
-
-
-class Recipe(NamedTuple):
-    """A named method: a class, the settings that make it that method, and presets by family of task."""
-
-    cls: type[Method]
-    summary: str
-    settings: dict[str, Any] = {}  # noqa: RUF012
-    presets: dict[str, dict[str, dict[str, Any]]] = {}  # noqa: RUF012  {family: {preset: settings}}

@@ -1,54 +1,66 @@
 """The Q-learner: an agent network, a mixer and an exploration rule, trained from replay."""
 
-from typing import Any, NamedTuple
+import dataclasses
+from collections.abc import Mapping
+from typing import Any, NamedTuple, Self
 
 import jax
 import jax.numpy as jnp
 import optax
 from jax import Array
 
-from jaxdsa.envs import Env
+from jaxdsa.envs import Env, View
 from jaxdsa.errors import ConfigError
 from jaxdsa.methods import losses
-from jaxdsa.methods.learner import Learner, blank_view, during, entities_of, in_turn_if_large
-from jaxdsa.methods.parts import replay
+from jaxdsa.methods.buffer import Batch, BatchShape, Buffer, rows_for
+from jaxdsa.methods.learner import Learner, blank_view, in_turn_if_large, merged, one_hot, time_slice
+from jaxdsa.methods.parts.auxiliary import LossInputs
 from jaxdsa.methods.parts.exploration import EXPLORATIONS, Exploration
-from jaxdsa.methods.parts.replay import Batch, Replay
-from jaxdsa.methods.protocol import Clock, Decision, Trajectory, View
-from jaxdsa.methods.sampling import best, pick, sample
-from jaxdsa.networks.agent import AgentInputs, AgentNetwork
-from jaxdsa.networks.layers import apply
+from jaxdsa.methods.parts.replay import REPLAYS, Replay
+from jaxdsa.methods.protocol import Clock, Decision, Trajectory, Update
+from jaxdsa.methods.sampling import best, pick
+from jaxdsa.networks.agent import AgentInputs, AgentNetwork, NetworkSpec
 from jaxdsa.networks.mixers import MIXERS, Mixer, Team
+from jaxdsa.networks.part import Logs, apply, apply_and_log
 from jaxdsa.settings import part, setting
+
+_RECURRENT_WINDOW = 8
 
 
 class Weights(NamedTuple):
     agents: Any
     mixer: Any
+    auxiliary: Any
 
 
 class QState(NamedTuple):
     online: Weights
     target: Weights
     optimizer: Any
-    replay: Replay
+    replay: Buffer
+    reward_term: Any
 
 
 class Utilities(NamedTuple):
-    q: Array  # [L, B, N, A]
+    """The agent network's outputs at one end of a batch's transitions, [L, B, N, ...]."""
+
     features: Array
+    scores: Array  # Q-values, where the others play the actions that are being valued
+    greedy: Array  # the best legal actions
+    greedy_scores: Array  # Q-values, where the others play those
 
 
 class QLearner(Learner):
     mixer: Mixer = part("vdn", "What joins the agents' utilities, or module:Class.", MIXERS)
     exploration: Exploration = part("epsilon_greedy", "The action rule, or module:Class.", EXPLORATIONS)
+    replay: Replay = part("uniform", "Which sequences are drawn, or module:Class.", REPLAYS)
     agent_noise: float = setting(
         0.0, "Initial noise scale σ₀ of the agents' head, which then explores.", low=0, static=True
     )
     buffer: int = setting(20_000, "Steps that replay holds, over all environments.", low=2, high=10**9)
     batch_size: int = setting(32, "Sequences in a gradient step.", low=1, high=1_000_000)
     window: int | None = setting(None, "Steps in a sequence; none for whole episodes.", low=1, high=10**6)
-    burn_in: int = setting(0, "Steps before a window that only warm up the GRU.", low=0, high=10**6)
+    burn_in: int = setting(0, "Steps before a window that only warm up the core.", low=0, high=10**6)
     warmup: int = setting(1_000, "Environment steps before the first update.", low=0, high=10**9)
     replay_ratio: int = setting(1, "Gradient steps after each rollout.", low=1, high=100_000)
     double_q: bool = setting(True, "The online network picks the next action that the target values.")
@@ -67,8 +79,21 @@ class QLearner(Learner):
     def min_steps(self) -> int:
         return max(super().min_steps, self.warmup + 1)
 
+    @property
+    def privileges(self) -> tuple[str, ...]:
+        return *super().privileges, *self.exploration.privileges
+
+    def completed(self, given: Mapping[str, Any]) -> Self:
+        """A preset's single steps would teach a recurrent core nothing, so they become as many in windows."""
+        if not self.network.recurrent or self.window != 1 or {"window", "burn_in"} & given.keys():
+            return self
+        size = self.batch_size if "batch_size" in given else max(self.batch_size // _RECURRENT_WINDOW, 1)
+        return self.replace(window=_RECURRENT_WINDOW, batch_size=size)
+
     def check(self) -> None:
+        super().check()
         self.exploration.check()
+        self.replay.check()
         self.mixer.check()
         if self.reward == "own" and not self.mixer.per_agent:
             raise ConfigError("A mixer learns one value for the team. Use reward=team, or mixer=none.")
@@ -79,42 +104,55 @@ class QLearner(Learner):
             raise ConfigError(
                 f"These targets span {shortest} steps or more. Raise window={self.window} to fit."
             )
-        if self.burn_in and (self.window is None or self.network != "gru"):
-            raise ConfigError("burn_in needs network=gru and a window. Set those, or burn_in=0.")
+        if self.burn_in and (self.window is None or not self.network.recurrent):
+            raise ConfigError(
+                "burn_in needs a window and a memory, such as network=gru. Set those, or burn_in=0."
+            )
 
     def check_task(self, env: Env) -> None:
-        if self.network == "gru" and self.window == 1 and not self.burn_in and env.episode_length > 1:
+        super().check_task(env)
+        if self.network.recurrent and self.window == 1 and not self.burn_in and env.episode_length > 1:
             raise ConfigError(
-                "A GRU cannot learn to remember from single steps, and window is 1. "
-                "Set it too, such as window=8 batch_size=8."
+                "A network cannot learn to remember from single steps, and window is 1. "
+                "Raise it, as in window=8 batch_size=8."
             )
         span = (self.window or env.episode_length) + self.burn_in + env.records_per_scene + 1
-        needed = self.n_envs * max(span, replay.rows_for(env, self.rollout_length) + 1)
+        needed = self.n_envs * max(span, rows_for(env, self.rollout_length) + 1)
         if self.buffer < needed:
             raise ConfigError(
                 f"buffer={self.buffer:,} cannot hold a rollout and a sequence of each environment. "
                 f"Raise it to {needed:,} or more."
             )
 
-    def agents(self, env: Env) -> AgentNetwork:
-        return super().agents(env).clone(sigma=self.agent_noise)
+    def network_spec(self, env: Env) -> NetworkSpec:
+        return dataclasses.replace(super().network_spec(env), sigma=self.agent_noise)
 
     def init(self, key: Array, env: Env, steps: int) -> QState:
         agents_key, mixer_key = jax.random.split(key)
-        view = blank_view(env)
-        arguments = self.blank_hidden(env, 1), self.inputs(env, view)
-        (features, q), agents = self.agents(env).init_with_output(agents_key, *arguments)
-        team = self.team(env, Utilities(q, features), view, view.last_action)
+        view, n_rewards = blank_view(env), env.n_agents if self.reward == "own" else 1
+        agents, features, scores = self.init_agents(agents_key, env)
+        team = self.team(env, view, features, view.last_action, scores)
         (value, _), mixer = self.mixer.init_with_output(mixer_key, team, team, method=_value_and_penalty)
         if value.shape != (team.utilities.shape if self.mixer.per_agent else view.age.shape):
             raise ConfigError(f"{type(self.mixer).__name__} must turn utilities [..., N] into values [...].")
-        weights = Weights(agents, mixer)
-        capacity = min(self.buffer // self.n_envs, replay.rows_for(env, steps // self.n_envs))
-        memory = replay.empty(env, self.n_envs, capacity, env.n_agents if self.reward == "own" else 1)
-        return QState(weights, weights, self.direction.init(weights), memory)
+
+        weights, key = Weights(agents, mixer, {}), jax.random.fold_in(key, 2)
+        views = jax.tree.map(lambda leaf: leaf.repeat(self.burn_in + 2, axis=0), view)
+        flags = jnp.zeros((1, 1), bool)
+        batch = Batch(views, view.last_action, jnp.zeros((1, 1, n_rewards), jnp.float32), flags, flags)
+        inputs = self._loss_inputs(key, env, weights, batch, features, scores, value.reshape(1, 1, -1))
+        weights = weights._replace(auxiliary=self.auxiliary.init(key, inputs))
+
+        capacity = min(self.buffer // self.n_envs, rows_for(env, steps // self.n_envs))
+        buffer = self.replay.init(env, self.n_envs, capacity, n_rewards)
+        return QState(weights, weights, self.init_optimizer(weights), buffer, self.reward_term.init(env))
 
     def params(self, learner: QState) -> Any:
         return learner.online.agents
+
+    def warm_start(self, learner: QState, params: Any) -> QState:
+        weights = learner.online._replace(agents=params)
+        return learner._replace(online=weights, target=weights)
 
     def inherit(self, learner: QState, donor: QState) -> QState:
         return donor._replace(replay=learner.replay)
@@ -122,51 +160,73 @@ class QLearner(Learner):
     def draw(self, key: Array, env: Env) -> tuple[Array, Array | None]:
         return jax.random.uniform(key, (env.n_agents,), jnp.float32), key if self.agent_noise else None
 
+    def probabilities(self, scores: Array, mask: Array, clock: Clock | None) -> Array:
+        return self.exploration.probabilities(scores, mask, clock)
+
     def act(
-        self, chance: Any, env: Env, params: Any, memory: Any, view: View, clock: Clock | None
+        self, draws: Any, env: Env, params: Any, memory: Any, view: View, clock: Clock | None
     ) -> Decision:
-        uniforms, noise = chance
-        memory, q = self.think(env, params, memory, view, None if clock is None else noise)
-        return Decision(memory, sample(uniforms, self.exploration.probabilities(q, view.action_mask, clock)))
+        uniforms, noise = draws[0], None if clock is None else draws[1]
+        return Decision(*self.step_network(env, params, memory, view, uniforms, clock, noise)[:2])
 
     def utilities(
-        self, key: Array, env: Env, params: Any, inputs: AgentInputs
-    ) -> tuple[Utilities, Utilities]:
-        """The agents' outputs before and after each transition of a batch."""
+        self,
+        key: Array,
+        env: Env,
+        params: Any,
+        batch: Batch,
+        inputs: AgentInputs,
+        next_actions: Array | None = None,
+    ) -> tuple[Utilities, Utilities, Logs]:
+        """Before and after each transition. After it, `next_actions` are valued, or else the greedy ones."""
+        network, masks = self.agents(env), batch.views.action_mask[self.burn_in :]
+        carry = network.initial_carry(inputs.first.shape[1])
+        if self.burn_in:
+            warmed, _ = apply(network, params, carry, time_slice(inputs, 0, self.burn_in), method="features")
+            carry = jax.lax.stop_gradient(jax.tree.map(lambda leaf: leaf[-1], warmed))
+        inputs = time_slice(inputs, self.burn_in)
+
+        def at(agents: AgentNetwork, features: Array, mask: Array, actions: Array | None) -> Utilities:
+            greedy, scores = agents.choose(features, mask, best)
+            given = agents.scores(features, actions) if self.head.joint and actions is not None else scores
+            return Utilities(features, given, greedy, scores)
 
         def run(agents: AgentNetwork) -> tuple[Utilities, Utilities]:
-            hidden = self.blank_hidden(env, inputs.first.shape[1])
-            if hidden is None:
-                now, later = (agents.features(None, during(inputs, *span)) for span in ((0, -1), (1, None)))
-                return Utilities(agents.head(now), now), Utilities(agents.head(later), later)
-            if self.burn_in:
-                warmed = agents.features(hidden, during(inputs, 0, self.burn_in))
-                hidden = jax.lax.stop_gradient(warmed[-1])
-            features = agents.features(hidden, during(inputs, self.burn_in))
-            # Two calls of the head are two draws of its noise. Without noise the compiler merges them.
-            first, second = (Utilities(agents.head(features), features) for _ in range(2))
-            return during(first, 0, -1), during(second, 1)
+            if self.network.recurrent:
+                features = agents.features(carry, inputs)[1]
+                now, later = features[:-1], features[1:]
+            else:  # apart, so that the backward pass covers only the first
+                now, later = (
+                    agents.features(None, time_slice(inputs, *span))[1] for span in ((0, -1), (1, None))
+                )
+            return at(agents, now, masks[:-1], batch.actions), at(agents, later, masks[1:], next_actions)
 
-        return apply(self.agents(env), params, method=run, noise=key)
+        (now, later), logs = apply_and_log(network, params, method=run, noise=key)
+        return now, later, logs
 
-    def team(self, env: Env, utilities: Utilities, view: View, actions: Array) -> Team:
+    def team(
+        self, env: Env, view: View, features: Array, actions: Array, scores: Array, top: Array | None = None
+    ) -> Team:
+        """What the mixer gets. `top` is each agent's greedy utility, by default its highest legal score."""
         return Team(
-            utilities=pick(utilities.q, actions),
-            best=pick(utilities.q, greedy(utilities, view)),
-            actions=jax.nn.one_hot(actions, env.n_actions, dtype=jnp.float32),
+            utilities=pick(scores, actions),
+            best=pick(scores, best(scores, view.action_mask)) if top is None else top,
+            actions=one_hot(env, actions),
             state=view.global_state,
-            features=utilities.features,
-            entities=entities_of(env, view) if self.mixer.needs_entities else None,
+            features=features,
+            entities=view.entities(env) if self.mixer.needs_entities else None,
         )
 
-    def targets(self, key: Array, env: Env, target: Weights, batch: Batch, online: Utilities) -> Array:
-        """[L, B, N or 1], given the online utilities after each transition."""
+    def targets(self, key: Array, env: Env, target: Weights, batch: Batch, online_greedy: Array) -> Array:
+        """[L, B, N or 1], given the online network's best actions after each transition."""
         agents_key, mixer_key = jax.random.split(key)
-        after = during(batch.views, self.burn_in + 1)
-        _, later = self.utilities(agents_key, env, target.agents, self.inputs(env, batch.views))
-        team = self.team(env, later, after, greedy(online if self.double_q else later, after))
-        values = apply(self.mixer, target.mixer, team, noise=mixer_key)
-        values = values.reshape(*batch.valid.shape, -1)
+        after, chosen = time_slice(batch.views, self.burn_in + 1), online_greedy if self.double_q else None
+        _, later, _ = self.utilities(
+            agents_key, env, target.agents, batch, self.inputs(env, batch.views), chosen
+        )
+        actions, top = later.greedy if chosen is None else chosen, pick(later.greedy_scores, later.greedy)
+        team = self.team(env, after, later.features, actions, later.scores, top)
+        values = apply(self.mixer, target.mixer, team, noise=mixer_key).reshape(*batch.valid.shape, -1)
         rewards = jnp.broadcast_to(batch.rewards, values.shape)
         cut = ~jnp.roll(batch.valid, -1, axis=0)[..., None]
         sequence = rewards, values, batch.terminated[..., None], cut
@@ -174,53 +234,107 @@ class QLearner(Learner):
             return losses.n_step_returns(*sequence, self.gamma, self.n_step)
         return losses.lambda_returns(*sequence, self.gamma, self.td_lambda)
 
-    def errors(
-        self, key: Array, env: Env, weights: Weights, batch: Batch, now: Utilities, targets: Array
-    ) -> Array:
-        """Each transition's loss [L, B, N or 1]: the squared TD error plus the mixer's penalty."""
-        before = during(batch.views, self.burn_in, -1)
-        teams = (self.team(env, now, before, actions) for actions in (batch.actions, greedy(now, before)))
-        values, penalty = apply(self.mixer, weights.mixer, *teams, method=_value_and_penalty, noise=key)
-        return ((values - targets.reshape(values.shape)) ** 2 + penalty).reshape(targets.shape)
-
-    def loss(self, weights: Weights, target: Weights, key: Array, env: Env, batch: Batch) -> Array:
-        keys = jax.random.split(key, 3)
-        now, later = self.utilities(keys[0], env, weights.agents, self.inputs(env, batch.views))
-        targets = self.targets(keys[1], env, target, batch, jax.lax.stop_gradient(later))
-        return losses.masked_mean(
-            self.errors(keys[2], env, weights, batch, now, targets), batch.valid[..., None]
+    def loss(
+        self, weights: Weights, target: Weights, key: Array, env: Env, batch: Batch
+    ) -> tuple[Array, tuple[Logs, Array]]:
+        """The loss, with its diagnostics and each sequence's mean absolute TD error [B]."""
+        keys, before = jax.random.split(key, 3), time_slice(batch.views, self.burn_in, -1)
+        now, later, network_logs = self.utilities(
+            keys[0], env, weights.agents, batch, self.inputs(env, batch.views)
         )
+        targets = self.targets(keys[1], env, target, batch, later.greedy)
 
-    def sample(self, key: Array, env: Env, memory: Replay) -> Batch:
-        if self.window is None:
-            return replay.sample_episodes(key, memory, env, self.batch_size)
-        return replay.sample_windows(key, memory, env, self.batch_size, self.window, self.burn_in)
+        top = pick(now.greedy_scores, now.greedy)
+        played = self.team(env, before, now.features, batch.actions, now.scores, top)
+        greedy = self.team(env, before, now.features, now.greedy, now.greedy_scores, top)
+        (values, penalty), mixer_logs = apply_and_log(
+            self.mixer, weights.mixer, played, greedy, method=_value_and_penalty, noise=keys[2]
+        )
+        squares = ((values - targets.reshape(values.shape)) ** 2 + penalty).reshape(targets.shape)
+        valid, values = batch.valid[..., None], values.reshape(targets.shape)
+        loss = losses.masked_mean(squares * jnp.asarray(batch.weights)[..., None], valid)
+        inputs = self._loss_inputs(keys[2], env, weights, batch, now.features, now.scores, targets)
+        loss, further_logs = self.with_auxiliary(loss, weights.auxiliary, inputs)
 
-    def gradient(self, keys: Array, env: Env, weights: Weights, target: Weights, memory: Replay) -> Weights:
-        return jax.grad(self.loss)(weights, target, keys[1], env, self.sample(keys[0], env, memory))
+        errors = jnp.abs(values - targets)
+        means = losses.masked_means({"td_error": errors, "q": values, "target": targets}, valid)
+        by_sequence = jax.vmap(losses.masked_mean, 1)(errors, valid)
+        return loss, (merged({"loss": loss}, means, network_logs, mixer_logs, further_logs), by_sequence)
 
-    def update(self, key: Array, env: Env, learner: QState, trajectory: Trajectory, clock: Clock) -> QState:
-        memory = replay.add(learner.replay, trajectory, self.learning_reward(trajectory.reward))
-        keys = jax.random.split(key, (self.replay_ratio, 2))
+    def _loss_inputs(
+        self,
+        key: Array,
+        env: Env,
+        weights: Weights,
+        batch: Batch,
+        features: Array,
+        scores: Array,
+        targets: Array,
+    ) -> LossInputs:
+        views = time_slice(batch.views, self.burn_in, -1), time_slice(batch.views, self.burn_in + 1)
+        steps = batch.actions, batch.rewards, batch.valid
+        return LossInputs(*views, *steps, features, scores, targets, key, env, self, weights, batch)
 
-        rows = self.batch_size * (self.window or env.episode_length) * env.n_agents
-        gradient_of = in_turn_if_large(type(self).gradient, rows)
+    def gradient(self, keys: Array, env: Env, learner: QState, clock: Clock) -> tuple[Weights, Any, Logs]:
+        """On one batch from replay: the gradient, the buffer's new priorities, and diagnostics."""
+        shape = BatchShape(self.batch_size, self.window, self.burn_in)
+        batch = self.replay.sample(keys[0], env, learner.replay, shape, clock)
+        gradient, (logs, errors) = jax.grad(self.loss, has_aux=True)(
+            learner.online, learner.target, keys[1], env, batch
+        )
+        return gradient, self.replay.reprioritize(learner.replay, batch, errors), logs
 
-        def gradient_step(index: Array, carry: tuple[Weights, Any]) -> tuple[Weights, Any]:
-            gradient = gradient_of(self, keys[index], env, carry[0], learner.target, memory)
-            return self.descend(*carry, gradient, self.lr, clock)
-
-        n_steps = jnp.where(clock.step >= self.warmup, self.replay_ratio, 0)
-        online, optimizer = jax.lax.fori_loop(0, n_steps, gradient_step, (learner.online, learner.optimizer))
+    def update(self, key: Array, env: Env, learner: QState, trajectory: Trajectory, clock: Clock) -> Update:
+        term, trajectory, reward_logs = self.with_reward_term(
+            self.reward_term, env, learner.reward_term, trajectory, clock
+        )
+        buffer = self.replay.add(learner.replay, trajectory, self.learning_reward(trajectory.reward))
+        learner, logs = self._gradient_steps(
+            key, env, learner._replace(replay=buffer, reward_term=term), clock
+        )
+        online, target = learner.online, learner.target
+        gap = {"target_gap": _distance(online.agents, target.agents)}
         # A rollout can step over a multiple of the period, so test for a crossing and not for equality.
         began = clock.step - self.n_envs * self.rollout_length
         due = clock.step // self.target_period > began // self.target_period
-        target = optax.incremental_update(online, learner.target, jnp.where(due, self.target_rate, 0))
-        return QState(online, target, optimizer, memory)
+        target = optax.incremental_update(online, target, jnp.where(due, self.target_rate, 0))
+        logs = merged(logs, gap, self.exploration.logs(clock), self.replay.logs(learner.replay), reward_logs)
+        return Update(learner._replace(target=target), logs)
+
+    def _gradient_steps(self, key: Array, env: Env, learner: QState, clock: Clock) -> tuple[QState, Logs]:
+        """`replay_ratio` steps and the means of their diagnostics; before `warmup` none, and NaN."""
+        keys = jax.random.split(key, (self.replay_ratio, 2))
+        rows = self.batch_size * (self.window or env.episode_length) * env.n_agents
+        gradient_of = in_turn_if_large(type(self).gradient, rows)
+
+        def with_trained(online: Weights, optimizer: Any, priorities: Any) -> QState:
+            buffer = learner.replay._replace(priorities=priorities)
+            return learner._replace(online=online, optimizer=optimizer, replay=buffer)
+
+        def gradient_step(index: Array, carry: tuple[tuple, Array]) -> tuple[tuple, Array]:
+            state = with_trained(*carry[0])
+            gradient, priorities, logs = gradient_of(self, keys[index], env, state, clock)
+            online, optimizer, norm = self.apply_gradients(
+                state.online, state.optimizer, gradient, self.lr, clock
+            )
+            return (online, optimizer, priorities), carry[1] + jnp.stack(
+                [norm, *(logs[name] for name in names)]
+            )
+
+        names = list(jax.eval_shape(gradient_of, self, keys[0], env, learner, clock)[2])
+        n_steps = jnp.where(clock.step >= self.warmup, self.replay_ratio, 0)
+        first = (
+            (learner.online, learner.optimizer, learner.replay.priorities),
+            jnp.zeros(1 + len(names), jnp.float32),
+        )
+        trained, sums = jax.lax.fori_loop(0, n_steps, gradient_step, first)
+        norm, *means = sums / n_steps
+        return with_trained(*trained), merged({"grad_norm": norm}, dict(zip(names, means, strict=True)))
 
 
-def greedy(utilities: Utilities, view: View) -> Array:
-    return best(utilities.q, view.action_mask)
+def _distance(online: Any, target: Any) -> Array:
+    """How far the online weights are from the target's, as a share of the online weights' norm."""
+    return optax.tree.norm(optax.tree.sub(online, target)) / optax.tree.norm(online)
 
 
 def _value_and_penalty(mixer: Mixer, team: Team, greedy: Team) -> tuple[Array, Array | float]:

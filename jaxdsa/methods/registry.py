@@ -1,15 +1,36 @@
-"""The named learners: which parts make each one, and its presets."""
+"""The table of methods: each is a class, and the parts that make it that method."""
 
-from typing import Any
+from typing import Any, NamedTuple
 
+from jaxdsa.methods.access.baselines import Greedy, Random
+from jaxdsa.methods.access.contention import PersistentCsma, SlottedAloha
+from jaxdsa.methods.access.musical_chairs import MusicalChairs
+from jaxdsa.methods.access.sic_mmab import SicMmab
+from jaxdsa.methods.access.tdma import Tdma
+from jaxdsa.methods.access.ucb import McTopM, SelfishUcb
 from jaxdsa.methods.actor_critic import ActorCritic
-from jaxdsa.methods.presets import presets_of
-from jaxdsa.methods.protocol import Method, Recipe
+from jaxdsa.methods.protocol import Method
 from jaxdsa.methods.q_learning import QLearner
-from jaxdsa.methods.refil import Refil
+
+
+class Recipe(NamedTuple):
+    cls: type[Method]
+    summary: str
+    settings: dict[str, Any] = {}  # noqa: RUF012
+
 
 _BOLTZMANN = {"exploration": "boltzmann"}
-_LEARNERS: dict[str, tuple[type[Method], str, dict[str, Any]]] = {
+_REFIL = {"encoder": "entities", "mixer": "attention", "auxiliary": "imagined_groups"}
+_ROWS: dict[str, tuple] = {
+    "random": (Random, "Uniform choice among the legal actions"),
+    "greedy": (Greedy, "ε-greedy on a moving average of each channel's rate"),
+    "s_aloha": (SlottedAloha, "Slotted ALOHA on a random channel"),
+    "p_csma": (PersistentCsma, "Slotted ALOHA that senses PUs first"),
+    "musical_chairs": (MusicalChairs, "Explore, estimate N, then keep the first free good channel"),
+    "sic_mmab": (SicMmab, "Pool estimates by signalling through collisions; only seats if N > K"),
+    "mctopm": (McTopM, "Musical chairs among the N highest confidence bounds"),
+    "selfish_ucb": (SelfishUcb, "A one-player UCB bandit in each radio"),
+    "tdma": (Tdma, "A fixed rota of channels and turns"),
     "idqn": (QLearner, "Independent DQN", {"mixer": "none", "reward": "own"}),
     "idrqn": (QLearner, "Independent recurrent DQN", {"mixer": "none", "reward": "own", "network": "gru"}),
     "vdn": (QLearner, "Additive value decomposition", {"mixer": "vdn"}),
@@ -19,7 +40,7 @@ _LEARNERS: dict[str, tuple[type[Method], str, dict[str, Any]]] = {
     "qmix_boltzmann": (QLearner, "QMIX that samples from softmax(Q / τ)", {"mixer": "qmix", **_BOLTZMANN}),
     "qplex_boltzmann": (QLearner, "QPLEX that samples from softmax(Q / τ)", {"mixer": "qplex", **_BOLTZMANN}),
     "qtran": (QLearner, "A free joint value that the utilities are tied to", {"mixer": "qtran"}),
-    "refil": (Refil, "Attention QMIX with imagined groups of entities", {"mixer": "attention"}),
+    "refil": (QLearner, "Attention QMIX with imagined groups of entities", _REFIL),
     "qdn": (QLearner, "Noisy dueling value decomposition", {"mixer": "qdn"}),
     "ippo": (
         ActorCritic,
@@ -43,8 +64,4 @@ _LEARNERS: dict[str, tuple[type[Method], str, dict[str, Any]]] = {
         {"critic": "joint_action", "baseline": "counterfactual"},
     ),
 }
-
-RECIPES = {
-    name: Recipe(cls, summary, settings, presets_of(name, issubclass(cls, QLearner)))
-    for name, (cls, summary, settings) in _LEARNERS.items()
-}
+METHODS = {name: Recipe(*row) for name, row in _ROWS.items()}

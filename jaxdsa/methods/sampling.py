@@ -1,8 +1,12 @@
 """Choosing among legal actions. Arrays end in an axis of actions."""
 
-import jax
+from typing import TYPE_CHECKING
+
 import jax.numpy as jnp
 from jax import Array
+
+if TYPE_CHECKING:
+    import distrax
 
 # Finite, because 0 × -inf is NaN, in values and in gradients.
 _ILLEGAL = -1e30
@@ -18,22 +22,23 @@ def pick(values: Array, actions: Array) -> Array:
     return jnp.sum(jnp.where(actions[..., None] == jnp.arange(values.shape[-1]), values, 0), axis=-1)
 
 
-def log_policy(logits: Array, mask: Array) -> Array:
-    return jax.nn.log_softmax(masked(logits, mask))
+def policy(logits: Array, mask: Array) -> "distrax.Categorical":
+    import distrax  # takes over a second, which methods without such a policy are spared
+
+    return distrax.Categorical(logits=masked(logits, mask))
 
 
 def tempered(scores: Array, mask: Array, temperature: Array | float) -> Array:
     """softmax(scores / temperature) over the legal actions, however large that ratio is."""
     top = jnp.where(mask, scores, -jnp.inf).max(axis=-1, keepdims=True)
-    return jax.nn.softmax(jnp.where(mask, (scores - top) / jnp.maximum(temperature, COLDEST), -jnp.inf))
-
-
-def entropy(log_probabilities: Array) -> Array:
-    return -jnp.sum(jnp.exp(log_probabilities) * log_probabilities, axis=-1)
+    return policy((scores - top) / jnp.maximum(temperature, COLDEST), mask).probs
 
 
 def sample(uniform: Array, weights: Array) -> Array:
-    """Draw in proportion to `weights` from a uniform number in [0, 1) per agent. Weight 0 is never drawn."""
+    """Draw in proportion to `weights` from a uniform number in [0, 1) per agent. Weight 0 is never drawn.
+
+    distrax would need a key at each step, and a random number for each action.
+    """
     cumulative = jnp.where(weights > 0, jnp.cumsum(weights, axis=-1), 0)
     passed = cumulative > uniform[..., None] * cumulative.max(axis=-1, keepdims=True)
     return _first(passed)

@@ -1,5 +1,6 @@
-"""The network that each agent runs: a body that makes features, and a head on them."""
+"""The network that each agent runs: an encoder, dense layers that add the agent's ID, a core and a head."""
 
+import dataclasses
 from typing import Any, NamedTuple
 
 import flax.linen as nn
@@ -7,79 +8,156 @@ import jax
 import jax.numpy as jnp
 from jax import Array
 
-from jaxdsa.networks.gru import GRU
-from jaxdsa.networks.layers import MLP, Dense, EntityAttention, uniform
+from jaxdsa.errors import ConfigError
+from jaxdsa.networks.cores import Core, FeedForward
+from jaxdsa.networks.encoders import Encoder
+from jaxdsa.networks.heads import DenseHead, Head, Rule
+from jaxdsa.networks.layers import Dense, uniform
+from jaxdsa.networks.part import LOGGED
+
+
+@dataclasses.dataclass(frozen=True)
+class NetworkSpec:
+    n_agents: int
+    n_actions: int
+    hidden: int
+    encoder: Encoder = dataclasses.field(default_factory=Encoder)
+    core: Core = dataclasses.field(default_factory=FeedForward)
+    head: Head = dataclasses.field(default_factory=DenseHead)
+    layers: int = 1
+    head_layers: int = 0
+    shared: bool = True
+    id_scale: float = 0.0  # 0 for no IDs
+    gain: float = 1.0  # of the output layer's initial weights
+    sigma: float = 0.0  # of the head's noise
+
+    def fitted(self, part: Any, **options: Any) -> Any:
+        """One of the three parts, knowing these sizes."""
+        return part.clone(spec=self, **options)
 
 
 class AgentInputs(NamedTuple):
     """Arrays start with [T, ..., N]."""
 
-    vector: Array  # the observation and the last action; with entities, the last action alone
+    observed: Any  # what the encoder's `inputs` gave
     first: Array  # bool: the first step of an episode
-    entities: Array | None = None  # [T, ..., N, M, G]
-    visible: Array | None = None  # bool [T, ..., N, M]
+    alive: Array
+    last_action: Array | None = None  # one-hot
 
 
 class _Body(nn.Module):
-    width: int
-    layers: int
-    heads: int
+    spec: NetworkSpec
 
     @nn.compact
-    def __call__(self, identity: Array, hidden: Array | None, inputs: AgentInputs) -> Array:
-        x = inputs.vector
-        if inputs.entities is not None and inputs.visible is not None:
-            attended = EntityAttention(self.width, self.heads)(inputs.entities, inputs.visible[..., None, :])
-            x = jnp.concatenate([attended[..., 0, :], x], axis=-1)
-        x = nn.relu(Dense(self.width)(x) + identity)
-        for _ in range(self.layers - 1):
-            x = nn.relu(Dense(self.width)(x))
-        return x if hidden is None else GRU()(hidden, x, inputs.first)
+    def __call__(self, identity: Array, carry: Any, inputs: AgentInputs) -> tuple[Any, Array]:
+        spec, agents = self.spec, inputs.first.shape
+        x = spec.fitted(spec.encoder, parent=self)(inputs.observed)
+        _require_vectors(spec.encoder, x, agents)
+        if inputs.last_action is not None:
+            x = jnp.concatenate([x, inputs.last_action], axis=-1)
+        x = nn.relu(Dense(spec.hidden)(x) + identity)
+        for _ in range(spec.layers - 1):
+            x = nn.relu(Dense(spec.hidden)(x))
+        carries, x = spec.fitted(spec.core, parent=self)(carry, x, inputs.first, inputs.alive)
+        _require_vectors(spec.core, x, agents)
+        if jax.tree.map(jnp.shape, carries) != jax.tree.map(lambda leaf: (len(x), *leaf.shape), carry):
+            raise ConfigError(
+                f"{type(spec.core).__name__} must return the carry after each step: the arrays that "
+                "initial_carry gives, with axes [T, ...] in front."
+            )
+        return carries, x
+
+
+def _require_vectors(part: Any, output: Any, agents: tuple[int, ...]) -> None:
+    if getattr(output, "shape", ())[:-1] != agents:
+        raise ConfigError(
+            f"{type(part).__name__} must give one vector for each agent and step, [T, ..., N, width]. "
+            f"For [T, ..., N] = {list(agents)} it gave {jax.tree.map(jnp.shape, output)}."
+        )
 
 
 class AgentNetwork(nn.Module):
-    """Recurrent if given a hidden state [..., N, width]; its features are then the next hidden states."""
+    """All agents' networks. Without shared weights each part runs once for each agent, and sees only it."""
 
-    n_agents: int
-    outputs: int
-    width: int
-    layers: int = 1
-    head_layers: int = 0
-    shared: bool = True
-    id_scale: float = 0.0  # 0 for no IDs
-    gain: float = 1.0
-    sigma: float = 0.0
-    heads: int = 1
+    spec: NetworkSpec
 
     def setup(self) -> None:
-        body: Any = _Body
-        head: Any = MLP
-        if not self.shared:
-            own: dict = {"variable_axes": {"params": 0}, "split_rngs": {"params": True, "noise": True}}
-            body = nn.vmap(body, in_axes=(0, -2, AgentInputs(-2, -1, -3, -2)), out_axes=-2, **own)  # type: ignore[arg-type]
-            head = nn.vmap(head, in_axes=-2, out_axes=-2, **own)
-        noise_shape = (self.n_agents,) if self.shared else ()
-        self.body = body(self.width, self.layers, self.heads)
-        self.output = head([self.width] * self.head_layers, self.outputs, self.gain, self.sigma, noise_shape)
+        spec = self.spec
+        self.body, self.output = _Body(spec), spec.fitted(spec.head)
         # Equal to a one-hot ID among the inputs, but with a strength of its own and no N × N product.
-        shape = (self.n_agents, self.width)
-        self.identity = self.param("identity", uniform(self.id_scale), shape) if self.id_scale else None
+        shape = (spec.n_agents, spec.hidden)
+        self.identity = self.param("identity", uniform(spec.id_scale), shape) if spec.id_scale else None
 
-    def features(self, hidden: Array | None, inputs: AgentInputs) -> Array:
-        identity = jnp.zeros((self.n_agents, 1), jnp.float32) if self.identity is None else self.identity
-        return self.body(identity, hidden, inputs)
+    def features(self, carry: Any, inputs: AgentInputs) -> tuple[Any, Array]:
+        """The carry after each step and the features [T, ..., N, F], from the carry [..., N, ...] before."""
+        identity = jnp.zeros((self.spec.n_agents, 1), jnp.float32) if self.identity is None else self.identity
+        if self.spec.shared:
+            return self.body(identity, carry, inputs)
+        axis = inputs.first.ndim - 1
+        return _each_agent(self.body, (identity, carry, inputs), (0, axis - 1, axis), axis)
 
-    def head(self, features: Array) -> Array:
-        return self.output(features)
+    def scores(self, features: Array, actions: Array) -> Array:
+        """[..., N, A], where the others play `actions`."""
+        return self._head(features, actions if self.spec.head.joint else None)
 
-    def __call__(self, hidden: Array | None, inputs: AgentInputs) -> tuple[Array, Array]:
-        features = self.features(hidden, inputs)
-        return features, self.head(features)
+    def choose(self, features: Array, mask: Array, rule: Rule) -> tuple[Array, Array]:
+        """The actions that `rule` leads to, and the scores where the others play those."""
+        if self.spec.head.joint:
+            actions = self.output.select(features, mask, rule)
+            return actions, self._head(features, actions)
+        scores = self._head(features, None)  # once, so that a noisy head chooses by the scores that it gives
+        return rule(scores, mask), scores
+
+    def _head(self, features: Array, actions: Array | None) -> Array:
+        if self.spec.shared:
+            scores = self.output(features, actions)
+        else:
+            axis = features.ndim - 2
+            scores = _each_agent(self.output, (features, actions), (axis, axis), axis)
+        if jnp.shape(scores) != (*features.shape[:-1], self.spec.n_actions):
+            raise ConfigError(f"{type(self.spec.head).__name__} must give scores [..., N, n_actions].")
+        return scores
+
+    def __call__(self, carry: Any, inputs: AgentInputs, actions: Array) -> tuple[Any, Array, Array]:
+        """The carries, features and scores along a sequence in which the agents played `actions`."""
+        carries, features = self.features(carry, inputs)
+        return carries, features, self.scores(features, actions)
 
     @nn.nowrap
-    def favouring(self, params: Any, action: Any, amount: float) -> Any:
-        """A copy of `params` with which the output for `action` is higher by `amount`, on any input."""
-        params = jax.tree.map(jnp.asarray, params)
-        last = params["params"]["output"][f"Dense_{self.head_layers}"]
-        last["bias"] = last["bias"].at[..., action].add(amount)
-        return params
+    def initial_carry(self, *batch: int) -> Any:
+        spec = self.spec
+        carry = spec.fitted(spec.core).initial_carry(spec.n_agents)
+        if any(jnp.shape(leaf)[:1] != (spec.n_agents,) for leaf in jax.tree.leaves(carry)):
+            raise ConfigError(f"{type(spec.core).__name__}.initial_carry must give arrays [n_agents, ...].")
+        return jax.tree.map(lambda leaf: jnp.broadcast_to(leaf, (*batch, *leaf.shape)), carry)
+
+    @nn.nowrap
+    def favouring(self, params: Any, action: int, amount: float) -> Any:
+        """`params` with the score of `action` raised by `amount`, or None if the head cannot do that."""
+        head = self.spec.fitted(self.spec.head).favouring(params["params"].get("output"), action, amount)
+        return None if head is None else params | {"params": params["params"] | {"output": head}}
+
+    @nn.nowrap
+    def of_agent(self, params: Any, index: Array) -> tuple["AgentNetwork", Any]:
+        """The network and weights of a team of one, with this agent's ID and any weights of its own."""
+        weights = {
+            name: jax.tree.map(lambda leaf: jnp.asarray(leaf)[index][None], tree)
+            if name == "identity" or not self.spec.shared
+            else tree
+            for name, tree in params["params"].items()
+        }
+        return self.clone(spec=dataclasses.replace(self.spec, n_agents=1)), params | {"params": weights}
+
+
+def _each_agent(module: nn.Module, arguments: tuple, in_axes: tuple[int, ...], out_axis: int) -> Any:
+    """`module(*arguments)` with each agent's own weights, on an axis of agents that holds only that agent."""
+
+    def alone(module: nn.Module, *arguments: Any) -> Any:
+        expanded = (
+            jax.tree.map(lambda leaf, axis=axis: jnp.expand_dims(leaf, axis), argument)
+            for argument, axis in zip(arguments, in_axes, strict=True)
+        )
+        return jax.tree.map(lambda leaf: leaf.squeeze(out_axis), module(*expanded))
+
+    own: dict = {"variable_axes": {"params": 0, LOGGED: 0}, "split_rngs": {"params": True, "noise": True}}
+    return nn.vmap(alone, in_axes=in_axes, out_axes=out_axis, **own)(module, *arguments)

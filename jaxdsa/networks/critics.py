@@ -6,7 +6,9 @@ import flax.linen as nn
 import jax.numpy as jnp
 from jax import Array
 
-from jaxdsa.networks.layers import MLP, Dense, Part, uniform
+from jaxdsa.errors import ConfigError
+from jaxdsa.networks.layers import MLP, Dense, uniform
+from jaxdsa.networks.part import Part
 from jaxdsa.settings import setting
 
 
@@ -15,11 +17,9 @@ class CriticInputs(NamedTuple):
 
     state: Array  # [..., S]
     obs: Array | None  # [..., N, D] if rewards are per agent
-    features: Array | None  # [..., N, H], from the network that the critic's `body` names
+    features: Array  # [..., N, H], from the network that the critic's `body` names
     joint_action: Array  # one-hot [..., N, A]
-    own_action: (
-        Array  # one-hot [..., N, A]: what agent i is asked about, the others keeping to `joint_action`
-    )
+    own_action: Array  # one-hot [..., N, A]: agent i's is valued while the others keep to `joint_action`
 
 
 class Critic(Part):
@@ -27,14 +27,25 @@ class Critic(Part):
 
     critic_hidden: tuple[int, ...] = setting((64, 64), "Widths of the critic's hidden layers.")
 
-    body: ClassVar[str | None] = (
-        None  # whose features it gets: "own", a copy of the agent network, or "actor"
-    )
+    traces_floats: ClassVar[bool] = False
+    # Whose features it reads: those of an agent network of its "own", the "actor"'s, or none.
+    body: ClassVar[str | None] = None
     values_actions: ClassVar[bool] = False  # estimates Q in place of V
 
     def __call__(self, inputs: CriticInputs) -> Array:
         """A value for each agent [..., N], or one for all [..., 1]."""
         raise NotImplementedError
+
+    def check(self) -> None:
+        widths = self.critic_hidden
+        if not all(1 <= width <= 8_192 for width in widths) or not (widths or self.body):
+            raise ConfigError(
+                f"critic_hidden={list(widths)} must list widths of 1 to 8,192, such as [64, 64]."
+            )
+
+    @property
+    def own_network(self) -> bool:
+        return self.body == "own"
 
 
 class Local(Critic):
@@ -46,7 +57,6 @@ class Local(Critic):
 
     @nn.compact
     def __call__(self, inputs: CriticInputs) -> Array:
-        assert inputs.features is not None
         return MLP(self.critic_hidden, 1)(inputs.features)[..., 0]
 
 

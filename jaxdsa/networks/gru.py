@@ -2,18 +2,15 @@
 
 from typing import NamedTuple
 
-import flax.linen as nn
 import jax
 import jax.numpy as jnp
 from jax import Array
-
-from jaxdsa.networks.layers import uniform
 
 # With fewer rows, products leave the loop and become one. With more, they stay in it, and in the cache.
 FEW_ROWS = 32
 
 
-class Weights(NamedTuple):
+class GruWeights(NamedTuple):
     """The last axis holds the reset gate, the update gate and the candidate, side by side."""
 
     input_kernel: Array
@@ -22,23 +19,7 @@ class Weights(NamedTuple):
     bias: Array  # of the candidate's recurrent part only
 
 
-class GRU(nn.Module):
-    @nn.compact
-    def __call__(self, hidden: Array, x: Array, first: Array) -> Array:
-        """The state after each step of x [T, ..., F]. It is cleared before a step where `first` holds."""
-        width, length, inputs = hidden.shape[-1], len(x), x.shape[-1]
-        weights = Weights(
-            self.param("input_kernel", uniform(inputs**-0.5), (inputs, 3 * width)),
-            self.param("input_bias", nn.initializers.zeros, (3 * width,), jnp.float32),
-            self.param("kernel", uniform(width**-0.5), (width, 3 * width)),
-            self.param("bias", nn.initializers.zeros, (width,), jnp.float32),
-        )
-        keep = jnp.broadcast_to(~first, x.shape[:-1]).reshape(length, -1, 1).astype(x.dtype)
-        states = unroll(weights, hidden.reshape(-1, width), x.reshape(length, -1, inputs), keep)
-        return states.reshape(length, *hidden.shape)
-
-
-def _sigmoid(x: Array) -> Array:
+def sigmoid(x: Array) -> Array:
     return 0.5 * jnp.tanh(0.5 * x) + 0.5  # XLA vectorises this form on a CPU
 
 
@@ -46,7 +27,7 @@ def _rows(x: Array) -> Array:
     return x.reshape(-1, x.shape[-1])
 
 
-def _forward(weights: Weights, hidden: Array, x: Array, keep: Array) -> tuple[Array, tuple]:
+def _forward(weights: GruWeights, hidden: Array, x: Array, keep: Array) -> tuple[Array, tuple]:
     lifted = hidden.shape[0] < FEW_ROWS
 
     def project(x: Array) -> Array:
@@ -57,8 +38,8 @@ def _forward(weights: Weights, hidden: Array, x: Array, keep: Array) -> tuple[Ar
         x_reset, x_update, x_new = jnp.split(inputs[0] if lifted else project(inputs[0]), 3, axis=-1)
         h_reset, h_update, h_new = jnp.split(before @ weights.kernel, 3, axis=-1)
         reset, update, h_new = (
-            _sigmoid(x_reset + h_reset),
-            _sigmoid(x_update + h_update),
+            sigmoid(x_reset + h_reset),
+            sigmoid(x_update + h_update),
             h_new + weights.bias,
         )
         new = jnp.tanh(x_new + reset * h_new)
@@ -69,15 +50,15 @@ def _forward(weights: Weights, hidden: Array, x: Array, keep: Array) -> tuple[Ar
     return states, (weights, x, keep, before, gates)
 
 
-def _backward(saved: tuple, d_states: Array) -> tuple[Weights, Array, Array, None]:
+def _backward(saved: tuple, d_states: Array) -> tuple[GruWeights, Array, Array, None]:
     weights, x, keep, before, gates = saved
     lifted, width = before.shape[1] < FEW_ROWS, weights.bias.shape[0]
     input_transposed, transposed = weights.input_kernel.T, weights.kernel.T
 
-    def products(x: Array, before: Array, d_projected: Array, d_recurrent: Array) -> tuple[Weights, Array]:
+    def products(x: Array, before: Array, d_projected: Array, d_recurrent: Array) -> tuple[GruWeights, Array]:
         """The gradients of the weights and of the inputs, for one step or for all."""
         d_projected, d_recurrent = _rows(d_projected), _rows(d_recurrent)
-        d_weights = Weights(
+        d_weights = GruWeights(
             _rows(x).T @ d_projected,
             d_projected.sum(0),
             _rows(before).T @ d_recurrent,
@@ -85,7 +66,9 @@ def _backward(saved: tuple, d_states: Array) -> tuple[Weights, Array, Array, Non
         )
         return d_weights, (d_projected @ input_transposed).reshape(x.shape)
 
-    def cell(carry: tuple[Array, Weights], inputs: tuple) -> tuple[tuple[Array, Weights], tuple | Array]:
+    def cell(
+        carry: tuple[Array, GruWeights], inputs: tuple
+    ) -> tuple[tuple[Array, GruWeights], tuple | Array]:
         d_state, x, keep, before, (reset, update, new, h_new) = inputs
         d_after, d_weights = carry[0] + d_state, carry[1]
         d_new = d_after * (1 - update) * (1 - new**2)
@@ -105,7 +88,7 @@ def _backward(saved: tuple, d_states: Array) -> tuple[Weights, Array, Array, Non
 
 
 @jax.custom_vjp
-def unroll(weights: Weights, hidden: Array, x: Array, keep: Array) -> Array:
+def unroll(weights: GruWeights, hidden: Array, x: Array, keep: Array) -> Array:
     """States [T, B, H] from `hidden` [B, H], inputs [T, B, F] and `keep` [T, B, 1]."""
     return _forward(weights, hidden, x, keep)[0]
 

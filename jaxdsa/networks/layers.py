@@ -12,24 +12,9 @@ import jax
 import jax.numpy as jnp
 from jax import Array
 
-from jaxdsa.settings import redeclare
-
 
 def uniform(bound: float) -> Callable[..., Array]:
     return lambda key, shape: jax.random.uniform(key, shape, jnp.float32, -bound, bound)
-
-
-def apply(module: nn.Module, params: Any, *arguments: Any, noise: Array | None = None, **options: Any) -> Any:
-    """`module.apply`. Noisy layers draw from the key `noise`, and are exact without one."""
-    return module.apply(params, *arguments, rngs={} if noise is None else {"noise": noise}, **options)
-
-
-class Part(nn.Module):
-    """A module whose fields are settings of the method that uses it."""
-
-    def __init_subclass__(cls, **options: Any) -> None:
-        redeclare(cls)
-        super().__init_subclass__(**options)
 
 
 def noisy_part(x: Array, kernel_scale: Array, bias_scale: Array, noise_in: Array, noise_out: Array) -> Array:
@@ -66,20 +51,21 @@ class Dense(nn.Module):
         return y
 
 
-class MLP(nn.Module):
-    """ReLU layers of the `hidden` widths, then a linear output."""
+def dense_layers(x: Array, hidden: Sequence[int], outputs: int, gain: float = 1.0, **noise: Any) -> Array:
+    """ReLU layers of the `hidden` widths, then a linear output. The calling module holds the weights."""
+    for width in hidden:
+        x = nn.relu(Dense(width, **noise)(x))
+    return Dense(outputs, gain, **noise)(x)
 
+
+class MLP(nn.Module):
     hidden: Sequence[int]
     outputs: int
-    gain: float = 1.0  # of the output layer
     sigma: float = 0.0
-    noise_shape: tuple[int, ...] = ()
 
     @nn.compact
     def __call__(self, x: Array) -> Array:
-        for width in self.hidden:
-            x = nn.relu(Dense(width, sigma=self.sigma, noise_shape=self.noise_shape)(x))
-        return Dense(self.outputs, self.gain, sigma=self.sigma, noise_shape=self.noise_shape)(x)
+        return dense_layers(x, self.hidden, self.outputs, sigma=self.sigma)
 
 
 def several_mlps(count: int, hidden: Sequence[int], outputs: int, **options: Any) -> nn.Module:
@@ -88,28 +74,29 @@ def several_mlps(count: int, hidden: Sequence[int], outputs: int, **options: Any
     return nn.vmap(MLP, in_axes=None, axis_size=count, **own)(hidden, outputs, **options)  # type: ignore[arg-type]
 
 
-class EntityAttention(nn.Module):
-    """One attention layer in which the first Q of E entities ask. A second would leak hidden entities."""
+def attend(entities: Array, visible: Array, width: int, heads: int) -> Array:
+    """The first Q of entities [..., E, F] attend to those `visible` [..., Q, E], giving [..., Q, width].
 
+    There is one layer only, since a second would leak hidden entities. The calling module holds the weights.
+    """
+    embedded = nn.relu(Dense(width)(entities))
+
+    def project(x: Array) -> Array:
+        return Dense(width, use_bias=False)(x).reshape(*x.shape[:-1], heads, width // heads)
+
+    query, key, value = project(embedded[..., : visible.shape[-2], :]), project(embedded), project(embedded)
+    logits = jnp.einsum("...qhd,...ehd->...hqe", query, key) * query.shape[-1] ** -0.5
+    visible = visible[..., None, :, :]
+    # Finite logits, then the mask again: a row that sees nothing gets zero weights and finite gradients.
+    weights = jax.nn.softmax(jnp.where(visible, logits, -1e30)) * visible
+    mixed = jnp.einsum("...hqe,...ehd->...qhd", weights, value)
+    return Dense(width)(mixed.reshape(*mixed.shape[:-2], width))
+
+
+class Attention(nn.Module):
     width: int
     heads: int
 
     @nn.compact
     def __call__(self, entities: Array, visible: Array) -> Array:
-        """entities [..., E, F] and visible [..., Q, E] give [..., Q, width]."""
-        embedded = nn.relu(Dense(self.width)(entities))
-
-        def project(x: Array) -> Array:
-            return Dense(self.width, use_bias=False)(x).reshape(*x.shape[:-1], self.heads, -1)
-
-        query, key, value = (
-            project(embedded[..., : visible.shape[-2], :]),
-            project(embedded),
-            project(embedded),
-        )
-        logits = jnp.einsum("...qhd,...ehd->...hqe", query, key) * query.shape[-1] ** -0.5
-        visible = visible[..., None, :, :]
-        # Finite logits, then the mask again: a row that sees nothing gets zero weights and finite gradients.
-        weights = jax.nn.softmax(jnp.where(visible, logits, -1e30)) * visible
-        mixed = jnp.einsum("...hqe,...ehd->...qhd", weights, value)
-        return Dense(self.width)(mixed.reshape(*mixed.shape[:-2], self.width))
+        return attend(entities, visible, self.width, self.heads)

@@ -10,7 +10,8 @@ from jax import Array
 from jax.lax import stop_gradient
 
 from jaxdsa.errors import ConfigError
-from jaxdsa.networks.layers import MLP, Dense, EntityAttention, Part, several_mlps
+from jaxdsa.networks.layers import MLP, Attention, Dense, several_mlps
+from jaxdsa.networks.part import Part
 from jaxdsa.settings import setting
 
 _TINY = 1e-10  # keeps a weight strictly positive
@@ -34,6 +35,7 @@ class Team(NamedTuple):
 class Mixer(Part):
     """Subclass this and define `__call__`. Fields with defaults become settings of the method."""
 
+    traces_floats: ClassVar[bool] = False
     per_agent: ClassVar[bool] = False  # returns [..., N]: each agent learns by itself
     needs_entities: ClassVar[bool] = False
 
@@ -44,9 +46,6 @@ class Mixer(Part):
     def penalty(self, team: Team, greedy: Team, value: Array) -> Array | float:
         """Added to each squared TD error. `value` is this mixer's output for `team`."""
         return 0.0
-
-    def check(self) -> None:
-        """Raise ConfigError if the settings, each valid alone, do not go together."""
 
 
 class Independent(Mixer):
@@ -189,7 +188,7 @@ class AttentionMixer(Qmix):
         everything = agents & present[..., None, :]
 
         def rows(name: str, visible: Array) -> Array:
-            attention = EntityAttention(self.mixer_hidden, self.mixer_heads, name=f"{name}_attention")
+            attention = Attention(self.mixer_hidden, self.mixer_heads, name=f"{name}_attention")
             output = Dense(self.mixing_units, name=name)
             return jnp.concatenate([output(attention(table, mask)) * agents for mask in visible], axis=-2)
 

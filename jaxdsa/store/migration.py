@@ -15,7 +15,7 @@ if TYPE_CHECKING:
     from jaxdsa.store.meta import Meta
 
 # Arrays of a training state that format 1 did not have. Each starts at 0.
-_ADDED_TO_STATE = {"broken_rule", "safest"}
+_ADDED_TO_STATE = {"broken_rule", "safest", "diagnostics"}
 
 # The defaults that a record is read against. That of any other setting is None.
 _DSA: dict[str, Any] = {
@@ -50,8 +50,29 @@ def migrate_meta(meta: dict[str, Any]) -> dict[str, Any]:
                 "delivered" if record["env"]["arrival_rate"] is not None else "arrived"
             )
         record |= _facts(record, meta["config"])
+        record["method"] |= implied_parts(record["method"])
     migrate_config(meta["config"].get("trained_with", meta["config"]))
     return meta
+
+
+def implied_parts(method: Collection[str]) -> dict[str, str]:
+    """The parts that format 1 did not name, for a method that has these settings."""
+    if not {"id_scale", "head_layers", "max_grad_norm"} <= set(method):  # no learner
+        return {}
+    parts = {"encoder": "dense", "head": "dense", "auxiliary": "none", "reward_term": "none"}
+    if {"heads", "imagine_weight"} <= set(method):
+        parts |= {"encoder": "entities", "auxiliary": "imagined_groups"}
+    return parts | ({"replay": "uniform"} if "replay_ratio" in method else {})
+
+
+def without_implied(env: Mapping[str, Any], method: Mapping[str, Any]) -> tuple[dict, dict]:
+    """The settings less those that the migration would put back, so that a run keeps the id that it had."""
+    idle = "delay_over" if env.get("arrival_rate", True) is None else None  # it needs queues to matter
+    implied = implied_parts(method).items()
+    return (
+        {name: value for name, value in env.items() if name != idle},
+        {name: value for name, value in method.items() if (name, value) not in implied},
+    )
 
 
 def _facts(record: Mapping[str, Any], config: Mapping[str, Any]) -> dict[str, Any]:
@@ -128,6 +149,11 @@ def blocks_of(
 def migrate_state(arrays: dict[str, np.ndarray], blank: Mapping[str, Any]) -> dict[str, np.ndarray]:
     """A state's arrays had numbers for names. `blank` has the name, shape and type of each for one run."""
     kept = [name for name in blank if _ADDED_TO_STATE.isdisjoint(name.split("."))]
+    # REFIL's share of imagined groups was the last of the method's numbers, and is now one of a part's.
+    for name in [name for name in kept if name.endswith("method.auxiliary.imagine_weight")]:
+        prefix = name.removesuffix("auxiliary.imagine_weight")
+        last = max(index for index, other in enumerate(kept) if other.startswith(prefix))
+        kept.insert(last, kept.pop(kept.index(name)))
     if list(arrays) != [str(number) for number in range(len(kept))]:
         return arrays
     width = len(arrays["0"])

@@ -38,8 +38,8 @@ def _cost_bound(key: Array, env: Env, method: Method, policy: Policy) -> Array:
     def step(time: Array, carry: tuple[Episodes, Array, Array]) -> tuple[Episodes, Array, Array]:
         before, costs, turns = carry
         after, *_ = before.step(time, env, method, policy.params)
-        acting = before.lanes.view.alive & before.running[:, None]
-        costs += jnp.where(acting, after.lanes.view.extras["cost"], 0).sum(axis=1)
+        acting = before.envs.view.alive & before.running[:, None]
+        costs += jnp.where(acting, after.envs.view.extras["cost"], 0).sum(axis=1)
         return after, costs, turns + acting.sum(axis=1)
 
     first = Episodes.open(key, jnp.arange(EPISODES), env, method, policy), *jnp.zeros((2, EPISODES))

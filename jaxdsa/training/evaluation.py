@@ -27,25 +27,25 @@ class Episodes(NamedTuple):
 
     keys: Array  # [E, 2]: the task's and the method's
     memory: Any
-    lanes: RolloutState
+    envs: RolloutState
     running: Array
 
     @classmethod
     def open(cls, key: Array, numbers: Array, env: Env, method: Method, policy: Policy) -> "Episodes":
         keys = jax.vmap(lambda number: jax.random.split(jax.random.fold_in(key, number), 3))(numbers)
-        lanes = jax.vmap(reset_env, (0, None, None))(ordinary(keys[:, 0]), env, method)
-        return cls(keys[:, 1:], jax.vmap(lambda _: policy.memory)(numbers), lanes, jnp.ones(len(keys), bool))
+        envs = jax.vmap(reset_env, (0, None, None))(ordinary(keys[:, 0]), env, method)
+        return cls(keys[:, 1:], jax.vmap(lambda _: policy.memory)(numbers), envs, jnp.ones(len(keys), bool))
 
     def step(
         self, time: Array, env: Env, method: Method, params: Any
     ) -> tuple["Episodes", Decision, Outcome]:
-        def one(keys: Array, memory: Any, lane: RolloutState) -> tuple[Decision, RolloutState, Outcome]:
+        def one(keys: Array, memory: Any, current: RolloutState) -> tuple[Decision, RolloutState, Outcome]:
             task_key, act_key = jax.vmap(jax.random.fold_in, (0, None))(keys, time)
-            chance = env.draw(ordinary(task_key)), method.draw(act_key, env)
-            return play(chance, env, method, params, memory, lane, None)
+            draws = env.draw(ordinary(task_key)), method.draw(act_key, env)
+            return play(draws, env, method, params, memory, current, None)
 
-        decision, lanes, outcome = jax.vmap(one)(self.keys, self.memory, self.lanes)
-        return Episodes(self.keys, decision.memory, lanes, self.running & ~outcome.done), decision, outcome
+        decision, envs, outcome = jax.vmap(one)(self.keys, self.memory, self.envs)
+        return Episodes(self.keys, decision.memory, envs, self.running & ~outcome.done), decision, outcome
 
 
 class Verdict(NamedTuple):
@@ -82,8 +82,8 @@ def count_rounds(n_episodes: int) -> int:
     return math.ceil(n_episodes / SIDE_BY_SIDE)
 
 
-def _picture(env: Env, lanes: RolloutState, actions: Array) -> dict[str, Array]:
-    state, actions = jax.tree.map(lambda leaf: leaf[0], (lanes.state, actions))
+def _picture(env: Env, envs: RolloutState, actions: Array) -> dict[str, Array]:
+    state, actions = jax.tree.map(lambda leaf: leaf[0], (envs.state, actions))
     return {"actions": actions, **env.snapshot(state)}
 
 
@@ -93,7 +93,7 @@ def start(key: Array, env: Env, method: Method, policy: Policy, n_episodes: int)
     key, (env, method) = unrolled(key), as_arrays((env, method))
     numbers = jnp.arange(math.ceil(n_episodes / count_rounds(n_episodes)))
     blank = jax.eval_shape(lambda: Episodes.open(key, numbers, env, method, policy))
-    picture = jax.eval_shape(_picture, env, blank.lanes, blank.lanes.view.last_action)
+    picture = jax.eval_shape(_picture, env, blank.envs, blank.envs.view.last_action)
     rows, nothing = min(env.episode_length, _PICTURED_STEPS) + 1, zero_sums(len(metric_names(env)))
     pictures = jax.tree.map(lambda leaf: jnp.zeros((rows, *leaf.shape), leaf.dtype), picture)
     episodes = jax.tree.map(lambda leaf: jnp.zeros(leaf.shape, leaf.dtype), blank)
@@ -117,7 +117,7 @@ def play_steps(evaluation: Evaluation, round_: Array, first: Array | int, stop: 
         before, counted, pictures, broken = carry
         after, decision, outcome = before.step(time, env, method, policy.params)
         row = jnp.where(round_ == 0, jnp.minimum(time, unpictured), unpictured)
-        picture = _picture(env, before.lanes, decision.actions)
+        picture = _picture(env, before.envs, decision.actions)
         return (
             after,
             counted + sum_metrics(env, outcome, before.running),

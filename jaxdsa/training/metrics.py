@@ -19,6 +19,9 @@ class MetricSums(NamedTuple):
     def __add__(self, other: "MetricSums") -> "MetricSums":  # type: ignore[override]
         return MetricSums(self.sums + other.sums, self.counts + other.counts)
 
+    def add_at(self, point: Array, other: "MetricSums") -> "MetricSums":
+        return MetricSums(self.sums.at[point].add(other.sums), self.counts.at[point].add(other.counts))
+
     def means(self, names: Iterable[str]) -> dict[str, Array]:
         """NaN where nothing was counted, as for a per-episode metric while no episode has ended."""
         means = jnp.where(self.counts > 0, self.sums / jnp.where(self.counts > 0, self.counts, 1), jnp.nan)
@@ -43,3 +46,9 @@ def sum_metrics(env: Env, outcome: Outcome, include: Array | bool = True) -> Met
     one = jnp.ones(values.shape[:-1], jnp.float32)
     weights = counted * jnp.stack([jnp.float32(outcome.weights.get(name, one)) for name in names], axis=-1)
     return MetricSums(jnp.where(counted, values * weights, 0).sum(steps), weights.sum(steps))
+
+
+def sum_logs(logs: dict[str, Array]) -> MetricSums:
+    """One update's diagnostics. NaN stands for one that was not measured, and is not counted."""
+    values = jnp.array([logs[name] for name in sorted(logs)], jnp.float32)
+    return MetricSums(jnp.where(jnp.isnan(values), 0, values), jnp.float32(~jnp.isnan(values)))

@@ -11,9 +11,10 @@ from jax import Array
 
 from jaxdsa.envs import Env
 from jaxdsa.errors import ConfigError, unknown
-from jaxdsa.methods import Method
+from jaxdsa.methods.protocol import Method, Policy
 from jaxdsa.settings import Declaration, as_arrays, declarations, parse, read
 from jaxdsa.training import loop
+from jaxdsa.training.budget import count_updates, updates_per_point
 from jaxdsa.training.evaluation import EVAL_EPISODES, Evaluation, play_all, score
 from jaxdsa.training.loop import Result, TrainState
 from jaxdsa.training.numerics import standard_numerics
@@ -99,9 +100,14 @@ def _perturbed(value: Array, factor: Array, is_share: bool) -> Array:
     return value * factor / (1 - value + value * factor) if is_share else value * factor
 
 
-def init(key: Array, env: Env, method: Method, steps: int, population: Population) -> PopulationState:
-    """Members have their own weights and choices, but meet the same episodes, which makes ranks fair."""
-    population.check_budget(loop.count_updates(method, steps))
+def init(
+    key: Array, env: Env, method: Method, steps: int, population: Population, *options: Any
+) -> PopulationState:
+    """Members have their own weights and choices, but meet the same episodes, which makes ranks fair.
+
+    `options` are the last three arguments of `loop.init`.
+    """
+    population.check_budget(count_updates(method, steps))
     shared, method = loop.streams(key), as_arrays(method)
     ranking_key, members_key = jax.random.split(shared.method)
 
@@ -111,7 +117,9 @@ def init(key: Array, env: Env, method: Method, steps: int, population: Populatio
             name: low * (high / low) ** u if low > 0 else low + (high - low) * u
             for (name, low, high), u in zip(population.ranges, uniforms, strict=True)
         }
-        return loop.init_from(shared._replace(method=keys[1]), env, _with_values(method, drawn), steps)
+        return loop.init_from(
+            shared._replace(method=keys[1]), env, _with_values(method, drawn), steps, *options
+        )
 
     members = jax.vmap(member)(jax.random.split(members_key, (population.size, 2)))
     return PopulationState(members, ranking_key, jnp.int32(0), population)
@@ -121,13 +129,10 @@ def _ranking(key: Array, members: TrainState, episodes: int) -> Array:
     """The members' indices, best first. Those who break a cost limit follow, and diverged ones come last."""
 
     def badness(member: TrainState) -> tuple[Array, Array]:
-        env, method = (
-            member.env.at_step(member.updates_done * loop.steps_per_update(member.method)),
-            member.method,
-        )
+        env, method = member.env.at_step(member.clock.step), member.method
         scores, metric = score(key, env, method, member.policy, episodes)[0], env.objective or env.main_metric
         loss, excess = scores[metric] if metric in env.lower_is_better else -scores[metric], jnp.float32(0)
-        if (limit := getattr(method, "cost_limit", None)) is not None and env.cost_metric:
+        if (limit := method.cost_limit) is not None and env.cost_metric:
             excess = jnp.maximum(scores[env.cost_metric] - _NEAR_LIMIT * limit, 0)
         return loss, jnp.where(loop.has_diverged(member) | jnp.isnan(loss), jnp.inf, excess)
 
@@ -142,9 +147,10 @@ def _replace_worst(state: PopulationState) -> TrainState:
     worst, donors = order[-count:], jax.random.choice(donor_key, order[:count], (count,))
     factors = population.factor ** jax.random.rademacher(factor_key, (count, len(population.ranges)))
 
-    # `anneal` is a share while it is at most 1, and a number of steps above that.
     declared = declarations(members.method)
-    shares = [n for n, _, high in population.ranges if declared[n].high == 1 or (n == "anneal" and high <= 1)]
+    shares = [
+        n for n, _, high in population.ranges if declared[n].high == 1 or (declared[n].share and high <= 1)
+    ]
 
     def succeed(heir: TrainState, donor: TrainState, factors: Array) -> TrainState:
         method = donor.method
@@ -154,7 +160,7 @@ def _replace_worst(state: PopulationState) -> TrainState:
         }
         learner = method.inherit(heir.learner, donor.learner)
         # The heir stays in its own episodes, which its replay continues.
-        own = {"streams": heir.streams, "lanes": heir.lanes, "broken_rule": heir.broken_rule}
+        own = {"streams": heir.streams, "envs": heir.envs, "broken_rule": heir.broken_rule}
         return donor.replace(method=_with_values(method, values), learner=learner, **own)
 
     heirs = jax.vmap(succeed)(_rows(members, worst), _rows(members, donors), factors)
@@ -186,17 +192,45 @@ def conclude(state: PopulationState, eval_episodes: int) -> tuple[Result, Evalua
     return result._replace(settings=values), begun
 
 
+def curves(state: PopulationState) -> dict[str, Array]:
+    """Those of the member that has lately scored best in training, since the winner is not yet known."""
+    members, env = state.members, state.members.env
+    found, metric = jax.vmap(loop.curves)(members), env.objective or env.main_metric
+    latest = found[metric][:, jnp.maximum(state.updates_done - 1, 0) // updates_per_point(members.n_updates)]
+    loss = latest if metric in env.lower_is_better else -latest
+    leader = jnp.argmin(jnp.where(jnp.isnan(loss), jnp.inf, loss))
+    return {name: curve[leader] for name, curve in found.items()}
+
+
 def pbt(
-    key: Array, env: Env, method: Method, steps: int, eval_episodes: int = EVAL_EPISODES, **settings: Any
+    key: Array,
+    env: Env,
+    method: Method,
+    steps: int,
+    eval_episodes: int = EVAL_EPISODES,
+    eval_points: int = 0,
+    start_from: Policy | None = None,
+    **settings: Any,
 ) -> Result:
     """As `train`, for a population's winner: `pbt(key, env, method, 24_000, size=8, lr=(1e-4, 1e-2))`."""
-    return _train(key, env, method, steps, eval_episodes, make_population(method, **settings))
+    return _train(
+        key, env, method, steps, make_population(method, **settings), eval_episodes, eval_points, start_from
+    )
 
 
-@functools.partial(jax.jit, static_argnums=(3, 4, 5))
+@functools.partial(jax.jit, static_argnums=(3, 4, 5, 6))
 @standard_numerics()
-def _train(key: Array, env: Env, method: Method, steps: int, episodes: int, population: Population) -> Result:
-    state = init(key, env, method, steps, population)
+def _train(
+    key: Array,
+    env: Env,
+    method: Method,
+    steps: int,
+    population: Population,
+    episodes: int,
+    points: int,
+    start_from: Policy | None,
+) -> Result:
+    state = init(key, env, method, steps, population, episodes, points, start_from)
     state, _ = jax.lax.scan(lambda state, _: (step(state), None), state, length=state.members.n_updates)
     result, begun = conclude(state, episodes)
     return loop.complete(result, play_all(begun))

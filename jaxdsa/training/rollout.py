@@ -6,10 +6,10 @@ import jax
 import jax.numpy as jnp
 from jax import Array
 
-from jaxdsa.envs import Env, TimeStep
+from jaxdsa.envs import Env, TimeStep, View
 from jaxdsa.envs.checker import broken_rule
 from jaxdsa.keys import ordinary
-from jaxdsa.methods.protocol import Clock, Decision, Method, Trajectory, View
+from jaxdsa.methods.protocol import Clock, Decision, Method, Trajectory
 
 
 class RolloutState(NamedTuple):
@@ -37,7 +37,9 @@ def _visible(method: Method, ts: TimeStep) -> TimeStep:
     )
 
 
-def _lane(env: Env, state: Any, ts: TimeStep, last_action: Array, age: Array, earned: Array) -> RolloutState:
+def _rollout_state(
+    env: Env, state: Any, ts: TimeStep, last_action: Array, age: Array, earned: Array
+) -> RolloutState:
     view = View(ts.obs, ts.global_state, ts.action_mask, ts.alive, last_action, age, ts.extras)
     return RolloutState(state, view, env.record(state, ts), earned)
 
@@ -45,29 +47,33 @@ def _lane(env: Env, state: Any, ts: TimeStep, last_action: Array, age: Array, ea
 def reset_env(key: Array, env: Env, method: Method) -> RolloutState:
     state, ts = env.reset(key)
     no_action = jnp.full(env.n_agents, -1, jnp.int32)
-    return _lane(env, state, _visible(method, ts), no_action, jnp.int32(0), jnp.float32(0))
+    return _rollout_state(env, state, _visible(method, ts), no_action, jnp.int32(0), jnp.float32(0))
 
 
 def play(
-    chance: tuple[Any, Any],
+    draws: tuple[Any, Any],
     env: Env,
     method: Method,
     params: Any,
     memory: Any,
-    lane: RolloutState,
+    current: RolloutState,
     clock: Clock | None,
 ) -> tuple[Decision, RolloutState, Outcome]:
-    """One step of one environment, without a reset. `chance` holds the task's and the method's draws."""
-    decision = method.act(chance[1], env, params, memory, lane.view, clock)
+    """One step of one environment, without a reset. `draws` holds the task's and the method's draws."""
+    decision = method.act(draws[1], env, params, memory, current.view, clock)
     actions = decision.actions.astype(jnp.int32)
-    state, ts = env.step(chance[0], lane.state, actions)
-    earned = lane.earned + (ts.reward - ts.extras.get("shaping", 0.0)).mean()
-    broken = broken_rule(env, lane.view.action_mask, lane.view.age + 1, ts)
+    state, ts = env.step(draws[0], current.state, actions)
+    earned = current.earned + (ts.reward - ts.extras.get("shaping", 0.0)).mean()
+    broken = broken_rule(env, current.view.action_mask, current.view.age + 1, ts)
     ts = _visible(method, ts)
-    lane = _lane(env, state, ts, actions, lane.view.age + 1, earned)
-    metrics = {name: jnp.float32(value) for name, value in {**ts.metrics, "return": lane.earned}.items()}
+    current = _rollout_state(env, state, ts, actions, current.view.age + 1, earned)
+    metrics = {name: jnp.float32(value) for name, value in {**ts.metrics, "return": current.earned}.items()}
     outcome = Outcome(ts.reward, ts.terminated, ts.terminated | ts.truncated, metrics, ts.weights, broken)
-    return Decision(method.observe(env, decision.memory, actions, ts), actions, decision.notes), lane, outcome
+    return (
+        Decision(method.observe(env, decision.memory, actions, ts), actions, decision.notes),
+        current,
+        outcome,
+    )
 
 
 def task_keys(key: Array, env: Env, n_envs: int, times: Array, reset: bool) -> Array:
@@ -86,42 +92,42 @@ def reset_envs(key: Array, env: Env, method: Method, time: Array) -> RolloutStat
     return jax.vmap(reset_env, (0, None, None))(keys, env.at_step(time * method.n_envs), method)
 
 
-def collect(
+def roll_out(
     task_key: Array,
     act_key: Array,
     env: Env,
     method: Method,
     params: Any,
     memory: Any,
-    lanes: RolloutState,
+    envs: RolloutState,
     start: Clock,
 ) -> tuple[Any, RolloutState, Trajectory, Outcome]:
-    """One rollout of all of a run's environments: the new memory and lanes, and what happened."""
+    """One rollout of all of a run's environments: the new memory and states, and what happened."""
     n_envs, length = method.n_envs, method.rollout_length
     times = start.step // n_envs + jnp.arange(length)
-    task_chance = jax.vmap(jax.vmap(env.draw))(task_keys(task_key, env, n_envs, times, reset=False))
+    task_draws = jax.vmap(jax.vmap(env.draw))(task_keys(task_key, env, n_envs, times, reset=False))
     act_keys = jax.random.split(act_key, (length, n_envs))
-    act_chance = jax.vmap(jax.vmap(lambda key: method.draw(key, env)))(act_keys)
+    act_draws = jax.vmap(jax.vmap(lambda key: method.draw(key, env)))(act_keys)
     # If episodes can end only where a rollout does, one reset after the loop replaces one in every step.
     aligned = not env.terminates and env.episode_length % length == 0
 
-    def restart(lanes: RolloutState, done: Array, time: Array) -> RolloutState:
+    def restart(envs: RolloutState, done: Array, time: Array) -> RolloutState:
         fresh = reset_envs(task_key, env, method, time)
-        return jax.tree.map(lambda new, old: jax.vmap(jnp.where)(done, new, old), fresh, lanes)
+        return jax.tree.map(lambda new, old: jax.vmap(jnp.where)(done, new, old), fresh, envs)
 
     def step(
         carry: tuple[Any, RolloutState], inputs: tuple[Array, Any]
     ) -> tuple[tuple[Any, RolloutState], Any]:
-        (memory, before), (time, chance) = carry, inputs
+        (memory, before), (time, draws) = carry, inputs
         clock = Clock(time * n_envs, start.total)
         decision, after, outcome = jax.vmap(play, (0, None, None, None, 0, 0, None))(
-            chance, env.at_step(clock.step), method, params, memory, before, clock
+            draws, env.at_step(clock.step), method, params, memory, before, clock
         )
-        lanes = after if aligned else restart(after, outcome.done, time + 1)
-        return (decision.memory, lanes), (before, decision, after, outcome)
+        envs = after if aligned else restart(after, outcome.done, time + 1)
+        return (decision.memory, envs), (before, decision, after, outcome)
 
-    (last_memory, lanes), (before, decision, after, outcome) = jax.lax.scan(
-        step, (memory, lanes), (times, (task_chance, act_chance))
+    (last_memory, envs), (before, decision, after, outcome) = jax.lax.scan(
+        step, (memory, envs), (times, (task_draws, act_draws))
     )
     trajectory = Trajectory(
         view=before.view,
@@ -132,10 +138,10 @@ def collect(
         done=outcome.done,
         record=before.record,
         next_record=after.record,
-        last_successors=jax.tree.map(lambda leaf: leaf[None], lanes.view) if aligned else after.view,
+        last_successors=jax.tree.map(lambda leaf: leaf[None], envs.view) if aligned else after.view,
         first_memory=memory,
         feedback=after.view.extras,
     )
     if aligned:
-        lanes = restart(lanes, outcome.done[-1], times[-1] + 1)
-    return last_memory, lanes, trajectory, outcome
+        envs = restart(envs, outcome.done[-1], times[-1] + 1)
+    return last_memory, envs, trajectory, outcome

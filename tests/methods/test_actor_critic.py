@@ -6,7 +6,7 @@ import pytest
 
 from jaxdsa import ConfigError, make_method
 from jaxdsa.methods.actor_critic import Pair, ReturnScale
-from jaxdsa.methods.sampling import pick
+from jaxdsa.methods.sampling import policy
 from tests.probes import KEY, Counter, at, joined, quick, random_like, rollouts
 
 ENV = Counter(episode_length=3, end_chance=0.2)
@@ -18,8 +18,9 @@ def test_the_first_ratio_is_one_across_episodes_and_rollouts():
     method = make_method("mappo", ENV, **SHAPE, lr=0.03, minibatches=3, critic_hidden=[4])
 
     def log_ratio(state, trajectory, hidden):
-        log_policy, _ = method.forward(ENV, state.learner.params, Pair(hidden, None), trajectory.view)
-        return pick(log_policy, trajectory.actions) - trajectory.notes
+        view, actions = trajectory.view, trajectory.actions
+        logits = method.forward(ENV, state.learner.params, Pair(hidden, None), view, actions).logits
+        return policy(logits, view.action_mask).log_prob(actions) - trajectory.notes
 
     @quick
     def run():
@@ -40,24 +41,24 @@ def frozen_ippo():
     @quick
     def run():
         states, trajectories = rollouts(KEY, ENV, method, 4)
-        lessons = jax.vmap(lambda *given: method.prepare(KEY, ENV, *given)[1])(states.learner, trajectories)
-        return at(states.learner.params, 0), joined(trajectories._replace(first_memory=None)), joined(lessons)
+        batches = jax.vmap(lambda *given: method.prepare(KEY, ENV, *given)[1])(states.learner, trajectories)
+        return at(states.learner.params, 0), joined(trajectories._replace(first_memory=None)), joined(batches)
 
     return method, *jax.device_get(run())
 
 
 def test_targets_and_advantages_equal_a_plain_loop():
-    method, params, trajectory, lesson = frozen_ippo()
+    method, params, trajectory, batch = frozen_ippo()
     assert trajectory.terminated.any() and (trajectory.done & ~trajectory.terminated).any()
 
     @quick
     def critic(hidden, view):
         view = at(view, None)
-        _, features = method.forward(ENV, params, Pair(hidden, hidden), view)
-        return features.critic[0], method.values(ENV, params, view, features, *[view.last_action] * 2)[0]
+        outputs = method.forward(ENV, params, Pair(hidden, hidden), view, view.last_action)
+        return outputs.carries.critic[0], method.values(ENV, params, view, outputs, view.last_action)[0][0]
 
-    for lane in range(3):
-        steps, values, next_values = [at(trajectory, time, lane) for time in range(20)], [], []
+    for env in range(3):
+        steps, values, next_values = [at(trajectory, time, env) for time in range(20)], [], []
         for step in steps:
             if step.view.age == 0:
                 hidden = np.zeros((2, 8), np.float32)
@@ -68,18 +69,18 @@ def test_targets_and_advantages_equal_a_plain_loop():
         for time, step in reversed(list(enumerate(steps))):
             error = step.reward + 0.9 * (not step.terminated) * next_values[time] - values[time]
             advantage = error + (0 if step.done or time % 5 == 4 else 0.9 * 0.8 * advantage)
-            np.testing.assert_allclose(lesson.advantages[time, lane], advantage, atol=1e-4)
-            np.testing.assert_allclose(lesson.targets[time, lane], advantage + values[time], atol=1e-4)
+            np.testing.assert_allclose(batch.advantages[time, env], advantage, atol=1e-4)
+            np.testing.assert_allclose(batch.targets[time, env], advantage + values[time], atol=1e-4)
 
 
 def test_a_dead_agent_does_not_move_the_policy():
-    method, params, _, lesson = frozen_ippo()
+    method, params, _, batch = frozen_ippo()
     hidden = Pair(*[np.zeros((3, 2, 8), np.float32)] * 2)
-    loss = quick(lambda lesson: method.loss(params, ENV, hidden, lesson, 0.0))
-    other = lesson._replace(advantages=lesson.advantages + np.float32([0, 100]))
-    one_dead = lesson.view._replace(alive=lesson.view.alive & np.array([True, False]))
-    assert loss(other) < loss(lesson) - 10
-    assert loss(other._replace(view=one_dead)) == loss(lesson._replace(view=one_dead))
+    loss = quick(lambda batch: method.loss(params, KEY, ENV, hidden, batch, 0.0)[0])
+    other = batch._replace(advantages=batch.advantages + np.float32([0, 100]))
+    one_dead = batch.view._replace(alive=batch.view.alive & np.array([True, False]))
+    assert loss(other) < loss(batch) - 10
+    assert loss(other._replace(view=one_dead)) == loss(batch._replace(view=one_dead))
 
 
 def test_the_sampled_baseline_averages_to_the_exact_one():

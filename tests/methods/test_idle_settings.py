@@ -13,7 +13,10 @@ def test_a_setting_that_the_presets_gamma_would_silence_is_refused(name, setting
         make_method(name, ENV, **setting, **fixed)
 
 
-def test_a_gru_on_single_steps_is_refused():
+@pytest.mark.parametrize("core", ["gru", "min_gru"])
+def test_a_recurrent_core_never_learns_from_single_steps(core):
     with pytest.raises(ConfigError, match="window=8"):
-        make_method("vdn", ENV, network="gru")
-    assert make_method("vdn", ENV, network="gru", window=8).network == "gru"
+        make_method("vdn", ENV, network=core, window=1)
+    usual, recurrent = make_method("vdn", ENV), make_method("vdn", ENV, network=core)
+    assert (usual.window, usual.batch_size, recurrent.window, recurrent.batch_size) == (1, 64, 8, 8)
+    assert make_method("vdn", ENV, network=core, batch_size=5).batch_size == 5

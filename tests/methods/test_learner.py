@@ -19,7 +19,11 @@ def test_the_first_step_of_each_optimiser_is_clipped_and_decayed(optimizer, size
     method, weights = make_method("vdn", Counter(), **settings), np.zeros(2, np.float32)
 
     @quick
-    def descend(gradient):
-        return method.descend(weights, method.direction.init(weights), gradient, 0.1, Clock(600, 1_000))[0]
+    def step(gradient):
+        return method.apply_gradients(
+            weights, method.init_optimizer(weights), gradient, 0.1, Clock(600, 1_000)
+        )
 
-    np.testing.assert_allclose(descend(np.float32([3, 4])), -0.075 * np.array(size), rtol=1e-4)
+    moved, _, norm = step(np.float32([3, 4]))
+    np.testing.assert_allclose(moved, -0.075 * np.array(size), rtol=1e-4)
+    assert norm == 5

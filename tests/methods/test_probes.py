@@ -3,13 +3,13 @@
 import functools
 
 import jax
-import jax.numpy as jnp
 import pytest
 
 import jaxdsa
 from jaxdsa.methods import METHODS
 from jaxdsa.methods.actor_critic import Pair
-from jaxdsa.methods.q_learning import QLearner, Utilities, greedy
+from jaxdsa.methods.q_learning import QLearner
+from jaxdsa.methods.sampling import best
 from tests.probes import KEY, LEARNERS, PROBES, at, method_with, quick, stack, trained
 
 COMMON = {"gamma": 0.9, "hidden": 16, "n_envs": 4, "rollout_length": 4, "lr": 0.01, "lr_decay": 1.0}
@@ -49,14 +49,15 @@ def learner(case):
 
 def values(env, method, state, view):
     """What the learner thinks its best joint action is worth, [T, B, N or 1]."""
-    hidden = method.blank_hidden(env, view.age.shape[1])
+    agents = method.agents(env)
+    carry = agents.initial_carry(view.age.shape[1])
     if isinstance(method, QLearner):
-        features, q = method.agents(env).apply(state.online.agents, hidden, method.inputs(env, view))
-        team = method.team(env, Utilities(q, features), view, greedy(Utilities(q, features), view))
+        _, features, q = agents.apply(state.online.agents, carry, method.inputs(env, view), None)
+        team = method.team(env, view, features, best(q, view.action_mask), q)
         return method.mixer.apply(state.online.mixer, team).reshape(*view.age.shape, -1)
-    log_probabilities, features = method.forward(env, state.params, Pair(hidden, hidden), view)
-    best = jnp.argmax(log_probabilities, axis=-1)
-    normalised = method.values(env, state.params, view, features, best, best)
+    outputs = method.forward(env, state.params, Pair(carry, carry), view, view.last_action)
+    chosen = best(outputs.logits, view.action_mask)
+    normalised, _ = method.values(env, state.params, view, outputs._replace(actions=chosen), chosen)
     return state.scale.mean + state.scale.deviation * normalised
 
 

@@ -6,7 +6,7 @@ import pytest
 
 import jaxdsa
 from jaxdsa import ConfigError, Mixer, make_method
-from jaxdsa.methods.parts.replay import Batch
+from jaxdsa.methods.buffer import Batch
 from jaxdsa.methods.protocol import Clock, View
 from tests.probes import KEY, PROBES, Counter, at, joined, quick, random_like, rollouts
 
@@ -43,7 +43,7 @@ def constant(method, q):
 
 
 def loss(method, online, target, batch):
-    return quick(lambda *weights: method.loss(*weights, KEY, ENV, batch))(online, target)
+    return quick(lambda *weights: method.loss(*weights, KEY, ENV, batch)[0])(online, target)
 
 
 @pytest.mark.parametrize(
@@ -78,30 +78,39 @@ def test_targets_stop_at_the_gap_between_episodes_and_the_gap_has_no_loss(settin
 def test_qtrans_td_error_reaches_the_agents_features_and_not_their_utilities():
     method = make_method("qtran", ENV, hidden=8, mixer_hidden=8, opt_weight=0.0, nopt_weight=0.0)
     weights, batch = random_like(blank_weights(method), scale=0.3), batch_of([1, 2])
-    found = quick(jax.grad(lambda online: method.loss(online, weights, KEY, ENV, batch)))(weights).agents[
+    found = quick(jax.grad(lambda online: method.loss(online, weights, KEY, ENV, batch)[0]))(weights).agents[
         "params"
     ]
     assert optax.tree.norm(found["body"]) > 0
     assert optax.tree.norm(found["output"]) == 0
 
 
-@pytest.mark.parametrize("burn_in", [0, 2])
-def test_replay_gives_the_utilities_that_the_agents_acted_on(burn_in):
+@pytest.mark.parametrize(("core", "burn_in"), [("gru", 0), ("gru", 2), ("min_gru", 2)])
+def test_replay_gives_the_utilities_that_the_agents_acted_on(core, burn_in):
     env = Counter(episode_length=4, end_chance=0.2)
-    method = make_method("idrqn", env, hidden=8, window=9, burn_in=burn_in, last_action=True)
+    method = make_method("idrqn", env, network=core, hidden=8, window=9, burn_in=burn_in, last_action=True)
     params = random_like(blank_weights(method, env).agents, scale=0.5)
 
     @quick
     def run():
         views = joined(rollouts(KEY, env, make_method("random", env, n_envs=3, rollout_length=12), 1)[1].view)
-        think = jax.vmap(lambda hidden, view: method.think(env, params, hidden, view))
-        _, acted = jax.lax.scan(think, method.blank_hidden(env, 3), views)
-        _, forgetful = jax.vmap(lambda view: think(method.blank_hidden(env, 3), view))(views)
-        return views.age, acted, forgetful, method.utilities(KEY, env, params, method.inputs(env, views))
+        step = jax.vmap(
+            lambda carry, view: method.step_network(env, params, carry, view, jnp.zeros(2), None)[::2]
+        )
+        blank = method.agents(env).initial_carry(3)
+        _, acted = jax.lax.scan(step, blank, views)
+        _, forgetful = jax.vmap(lambda view: step(blank, view))(views)
+        batch = Batch(views, views.last_action[burn_in + 1 :], None, None, None)
+        return (
+            views.age,
+            acted,
+            forgetful,
+            method.utilities(KEY, env, params, batch, method.inputs(env, views))[:2],
+        )
 
     age, acted, forgetful, (now, later) = jax.device_get(run())
-    np.testing.assert_allclose(now.q, acted[burn_in:-1], atol=1e-5)
-    np.testing.assert_allclose(later.q, acted[burn_in + 1 :], atol=1e-5)
+    np.testing.assert_allclose(now.scores, acted[burn_in:-1], atol=1e-5)
+    np.testing.assert_allclose(later.scores, acted[burn_in + 1 :], atol=1e-5)
     np.testing.assert_array_equal(np.abs(acted - forgetful).max(axis=(2, 3)) < 1e-5, age == 0)
 
 
@@ -158,7 +167,7 @@ def test_noise_is_drawn_anew_in_training_and_absent_once_deployed():
             ).actions
 
         acted = act(method, Clock(0, 1)), act(method, None), act(exact_agents, Clock(0, 1))
-        return *acted, exact_agents.loss(weights, weights, key, ENV, batch)
+        return *acted, exact_agents.loss(weights, weights, key, ENV, batch)[0]
 
     training, deployed, exact, mixer_loss = jax.device_get(
         quick(jax.vmap(outcomes))(jax.random.split(KEY, 32))

@@ -2,13 +2,13 @@ import jax
 import numpy as np
 import pytest
 
-from jaxdsa.methods.sampling import best, entropy, log_policy, sample
+from jaxdsa.methods.sampling import best, pick, policy, sample
 
 
 @jax.jit
 @jax.value_and_grad
 def masked_entropy(logits, mask):
-    return entropy(log_policy(logits, mask))
+    return policy(logits, mask).entropy()
 
 
 @pytest.mark.parametrize(
@@ -30,3 +30,20 @@ def test_draws_follow_the_weights_and_never_land_on_a_zero():
 def test_the_best_action_is_the_first_legal_one_with_the_highest_score():
     scores = np.float32([[9, 1, 2, 2], [0, -3e9, -2e9, -4e9]])
     assert jax.jit(best)(scores, np.arange(4) > 0).tolist() == [2, 2]
+
+
+def test_the_fast_paths_agree_with_distrax():
+    rng = np.random.default_rng(0)
+    logits, mask = np.float32(2 * rng.standard_normal((40, 6))), rng.random((40, 6)) < 0.7
+    mask[:, 3] = True
+    evenly = np.float32((np.arange(1_000) + 0.5) / 1_000)[:, None]
+
+    @jax.jit
+    def both():
+        plain = policy(logits, mask)
+        drawn = sample(evenly, plain.probs)
+        ours = jax.nn.one_hot(drawn, 6).mean(axis=0), best(logits, mask), pick(plain.logits, drawn)
+        return ours, (plain.probs, plain.mode(), plain.log_prob(drawn))
+
+    for ours, theirs in zip(*both(), strict=True):
+        np.testing.assert_allclose(ours, theirs, atol=1.1e-3)

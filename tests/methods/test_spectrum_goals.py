@@ -10,7 +10,8 @@ import jaxdsa
 from jaxdsa import ConfigError, make_env, make_method
 from jaxdsa.envs.spectrum.bounds import least_pu_collision
 from jaxdsa.methods import METHODS
-from jaxdsa.methods.lagrange import Multiplier, Safest
+from jaxdsa.methods.parts.rewards import Multiplier
+from jaxdsa.methods.safest import Safest
 from tests.envs.spectrum.play import mean, play
 
 

@@ -2,7 +2,7 @@ import jax
 import numpy as np
 import pytest
 
-from jaxdsa.networks.layers import MLP, Dense, EntityAttention, noisy_part
+from jaxdsa.networks.layers import MLP, Attention, Dense, noisy_part
 from tests.probes import KEY, quick, random_like
 
 
@@ -41,7 +41,7 @@ def test_an_mlp_has_relu_between_its_layers_and_none_after():
 
 
 class TestAttention:
-    layer = EntityAttention(width=6, heads=2)
+    layer = Attention(width=6, heads=2)
     entities = np.random.default_rng(0).standard_normal((5, 3), np.float32)
     visible = np.array([[1, 1, 0, 1, 0], [0, 0, 0, 0, 0]], bool)
 

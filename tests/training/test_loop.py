@@ -11,7 +11,7 @@ import jaxdsa
 from jaxdsa import ConfigError, Method, make_env, make_method, setting
 from jaxdsa.methods.learner import MANY_ROWS
 from jaxdsa.methods.protocol import Decision
-from jaxdsa.training.loop import MAX_STEPS
+from jaxdsa.training.budget import MAX_STEPS
 from tests.probes import KEY, LEARNERS, Counter, at, method_with, quick
 
 DSA = make_env("dsa", n_agents=3, n_channels=4, episode_length=6, history=2)

@@ -98,7 +98,7 @@ def test_one_reset_after_a_rollout_equals_one_in_every_step():
     def outcome(task):
         env = make_env(task, **SMALL, **shift)
         state = quick(lambda: trained(KEY, env, make_method("ippo", env, "paper", **settings), 48))()
-        return state.learner.params, state.learner.scale, state.lanes, state.memory, state.windows
+        return state.learner.params, state.learner.scale, state.envs, state.memory, state.windows
 
     close = functools.partial(np.testing.assert_allclose, atol=1e-4)
     jax.tree.map(close, outcome(SpectrumAccess), outcome(MayEnd))

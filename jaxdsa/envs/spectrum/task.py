@@ -24,8 +24,7 @@ from jaxdsa.errors import ConfigError
 from jaxdsa.settings import declarations, parse, part, setting
 
 _CHAIN = "p_on", "p_off", "shift_p_on", "shift_p_off"
-# With their default steps.
-FAMILIES = {"dsa": 24_000, "dsa_recorded": 120_000, "dsa_lasting": 120_000, "dsa_turns": 360_000}
+_STEPS_BY_TRAIT = {"recorded": 120_000, "turns": 360_000, "lasting": 120_000}
 
 
 class SpectrumAccess(Env):
@@ -67,6 +66,7 @@ class SpectrumAccess(Env):
     traffic: Traffic = part("queues", "Who has data to send, or module:Class.", TRAFFICS)
     reward: Reward = part("rate", "What users are paid, or module:Class.", REWARDS)
 
+    family: ClassVar[str] = "dsa"
     main_metric: ClassVar[str] = "throughput"
     objective: ClassVar[str | None] = "return"  # it ranks as throughput does, unless the reward is another
     cost_metric: ClassVar[str | None] = "pu_collision"
@@ -95,6 +95,7 @@ class SpectrumAccess(Env):
         ),
     }
     terminates: ClassVar[bool] = False
+    masks_actions: ClassVar[bool] = False
 
     @property
     def n_actions(self) -> int:
@@ -105,18 +106,19 @@ class SpectrumAccess(Env):
         return self.n_channels if self.idle_action else None
 
     @property
-    def family(self) -> str:  # type: ignore[override]
-        """All but `dsa_lasting` have presets that ignore the future, which no action affects there."""
+    def traits(self) -> tuple[str, ...]:  # type: ignore[override]
+        """Unless it is "lasting", no action affects a later slot, and the presets ignore the future."""
         own_rules = type(self).step is not SpectrumAccess.step
-        if own_rules or self.traffic != Queues() or self.switch_cost is not None:
-            return "dsa_lasting"
-        if self.slot_counter or isinstance(self.reward, Fair):
-            return "dsa_turns"
-        return "dsa_recorded" if self.trace else "dsa"
+        found = {
+            "recorded": self.trace,
+            "turns": self.slot_counter or isinstance(self.reward, Fair),
+            "lasting": own_rules or self.traffic != Queues() or self.switch_cost is not None,
+        }
+        return tuple(trait for trait, holds in found.items() if holds)
 
     @property
     def default_steps(self) -> int:  # type: ignore[override]
-        return FAMILIES[self.family]
+        return max((_STEPS_BY_TRAIT.get(trait, 0) for trait in self.traits), default=0) or 24_000
 
     @property
     def episode_metrics(self) -> tuple[str, ...]:  # type: ignore[override]

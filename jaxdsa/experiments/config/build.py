@@ -5,9 +5,8 @@ from typing import Any
 
 from jaxdsa.envs import ENVS, Env, make_env
 from jaxdsa.experiments.config.user_code import UserModules
-from jaxdsa.methods import METHODS, Method, make_method, preset_used
-from jaxdsa.methods.protocol import Recipe
-from jaxdsa.settings import Declaration, declarations, default_instance, file_type, find_class, parse
+from jaxdsa.methods import Method, make_method, method_class, preset_settings
+from jaxdsa.settings import Declaration, declarations, file_type, find_class, with_parts
 
 References = dict[str, str]  # `module:Class`, by the setting that names it
 
@@ -24,10 +23,7 @@ def build_method(
 ) -> tuple[Method, References]:
     if ":" in name:
         modules.load(name)
-    found = find_class("method", name, METHODS, Method)
-    recipe = found if isinstance(found, Recipe) else Recipe(found, "")
-    base = recipe.settings | recipe.presets.get(env.family, {}).get(preset_used(name, env, preset), {})
-    settings, references = _applicable(recipe.cls, base, given, modules)
+    settings, references = _applicable(method_class(name), preset_settings(name, env, preset), given, modules)
     return make_method(name, env, preset=preset, **settings), references
 
 
@@ -35,27 +31,18 @@ def _applicable(
     cls: type, base: dict[str, Any], given: dict[str, Any], modules: UserModules
 ) -> tuple[dict[str, Any], References]:
     """The given settings that `cls` has with the chosen parts, and those among them that name a module."""
-    references = {}
-
-    def import_parts(declared: dict[str, Declaration]) -> None:
+    references: References = {}
+    declared: dict[str, Declaration] = {}
+    # A part's own parts are known only once it is chosen.
+    while (
+        found := declarations(with_parts(cls, base | among(declared, given))[0])
+    ).keys() != declared.keys():
+        declared = found
         for name, value in among(declared, given).items():
             if declared[name].parts and isinstance(value, str) and ":" in value:
                 modules.load(value)
                 references[name] = value
-
-    own = declarations(default_instance(cls))
-    chosen = base | among(own, given)
-    import_parts(own)
-    parts = {
-        name: default_instance(
-            find_class(name, parse(name, declaration, chosen[name]), declaration.parts, object)
-        )
-        for name, declaration in own.items()
-        if declaration.parts and name in chosen
-    }
-    declared = declarations(cls(**parts))
-    import_parts(declared)
-    return with_open_files(declared, among(declared, given), modules), references
+    return with_open_files(found, among(found, given), modules), references
 
 
 def with_open_files(

@@ -15,19 +15,24 @@ from jaxdsa.errors import ConfigError, unknown
 from jaxdsa.experiments.config.bundled import bundled_configs, find_config
 from jaxdsa.experiments.config.stored import Stored
 from jaxdsa.experiments.config.syntax import as_list, parse_file, parse_overrides
-from jaxdsa.methods import PRESETS
+from jaxdsa.methods import NO_PRESET, PRESETS
 from jaxdsa.settings import Declaration, parse
 from jaxdsa.store.meta import read_meta
 from jaxdsa.store.migration import current_config
+from jaxdsa.training.budget import MAX_STEPS
 from jaxdsa.training.evaluation import EVAL_EPISODES
-from jaxdsa.training.loop import MAX_STEPS
 
 MAX_RUNS = 250_000
 MAX_SETTINGS = 10_000
 MAX_LABEL = 200
 
 OPTIONS = {
-    "preset": Declaration(str, "tuned", "The best settings known, or the paper's.", choices=PRESETS),
+    "preset": Declaration(
+        str,
+        "tuned",
+        "The best settings known, the paper's, or the declared ones.",
+        choices=(*PRESETS, NO_PRESET),
+    ),
     "variant": Declaration(str, None, "A name for a form of a method, which its cases can ask for."),
     "steps": Declaration(
         int,

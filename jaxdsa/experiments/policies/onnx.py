@@ -13,12 +13,11 @@ from jaxdsa.methods.learner import Learner
 from jaxdsa.methods.parts.exploration import Boltzmann, EpsilonGreedy
 from jaxdsa.methods.protocol import Method
 from jaxdsa.methods.q_learning import QLearner
-from jaxdsa.methods.refil import Refil
 from jaxdsa.methods.sampling import COLDEST
 from jaxdsa.networks.onnx_graph import AgentNodes, Graph, Port
 
 # What the graph repeats. A subclass that replaces one of these acts in a way that the graph does not.
-_ACTING = ("act", "think", "inputs", "agents", "begin", "draw", "observe", "blank_hidden", "last_hidden")
+_ACTING = ("act", "step_network", "inputs", "agents", "begin", "draw", "observe")
 _MAX_BYTES = 2**31 - 2**24  # Protobuf's limit, less room for the nodes
 
 
@@ -30,7 +29,7 @@ class OnnxPolicy(NamedTuple):
 
 def require_exportable(method: Method, label: str) -> None:
     base = next((cls for cls in (QLearner, ActorCritic) if isinstance(method, cls)), None)
-    if isinstance(method, Refil):
+    if hasattr(getattr(method, "encoder", None), "heads"):
         reason = "its agents read the task's table of entities, and not an observation"
     elif base is None:
         reason = "it acts by code of its own, and not by jaxdsa's agent network"
@@ -68,7 +67,7 @@ def onnx_policy(env: Env, method: Learner, params: Any) -> OnnxPolicy:
     if method.last_action:
         x = graph("Concat", x, graph.one_hot("last_action", env.n_actions), axis=1)
     x = network.body(x)
-    if method.network == "gru":
+    if method.network.recurrent:
         x = network.gru(x, "hidden", name="next_hidden")
     scores = graph("Identity", network.head(x), name="scores")
     legal = graph("Where", "action_mask", scores, -np.inf)
@@ -103,7 +102,7 @@ def _inputs(env: Env, method: Learner, temperature: float | None) -> list[Port]:
         ports.append(Port("agent", "int64", (), f"The agent's index, 0 to {env.n_agents - 1}."))
     if method.last_action:
         ports.append(Port("last_action", "int64", (), "Its last action; -1 at the start of an episode."))
-    if method.network == "gru":
+    if method.network.recurrent:
         meaning = "Its last next_hidden; zeros at the start of an episode."
         ports.append(Port("hidden", "float32", (method.hidden,), meaning))
     if temperature is not None:
@@ -122,6 +121,6 @@ def _outputs(env: Env, method: Learner, temperature: float | None) -> list[Port]
         divided = "" if temperature == 1 else f" / {temperature:.6g}"
         meaning = f"softmax(scores{divided}) over the legal actions."
         ports.append(Port("probabilities", "float32", (env.n_actions,), meaning))
-    if method.network == "gru":
+    if method.network.recurrent:
         ports.append(Port("next_hidden", "float32", (method.hidden,), "The hidden input of the next step."))
     return ports

@@ -8,7 +8,8 @@ import pandas as pd
 
 from jaxdsa.errors import ConfigError, unknown
 from jaxdsa.experiments.setting import cell
-from jaxdsa.methods import access
+from jaxdsa.methods import METHODS
+from jaxdsa.methods.learner import Learner
 from jaxdsa.store.meta import Meta, SettingRecord, run_id
 from jaxdsa.text import printable
 
@@ -54,7 +55,8 @@ def choose_run(meta: Meta, trained: pd.DataFrame, arguments: Sequence[str]) -> C
 
 
 def _is_protocol(record: SettingRecord) -> bool:
-    return record.cells.method in access.RECIPES or record.evaluation_mode == "continued"
+    row = METHODS.get(record.cells.method)
+    return (row is not None and not issubclass(row.cls, Learner)) or record.evaluation_mode == "continued"
 
 
 def _parse(arguments: Sequence[str]) -> dict[str, str]:

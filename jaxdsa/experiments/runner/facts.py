@@ -8,8 +8,7 @@ import numpy as np
 
 from jaxdsa.compute.job import Job
 from jaxdsa.envs import Env
-from jaxdsa.methods import METHODS
-from jaxdsa.methods.protocol import Recipe
+from jaxdsa.methods import METHODS, preset_settings
 from jaxdsa.settings import DataFile, declarations, read, values
 from jaxdsa.store.facts import file_version
 
@@ -60,9 +59,9 @@ def _forms(trained: Env, scored: Env) -> dict[str, Any]:
 
 
 def _method_changes(job: Job, name: str, preset: str) -> dict[str, Any]:
-    recipe = METHODS.get(name, Recipe(type(job.method), ""))
-    chosen = recipe.settings | recipe.presets.get(job.env.family, {}).get(preset, {})
-    changes = _changes(job.method, {key: v(job.env) if callable(v) else v for key, v in chosen.items()})
+    changes = _changes(
+        job.method, preset_settings(name if name in METHODS else type(job.method), job.env, preset)
+    )
     searched = job.pbt.values() if job.pbt else {}
     return {key: value for key, value in changes.items() if key not in searched}
 

@@ -33,14 +33,14 @@ class Random(Method):
         return jax.random.uniform(key, (env.n_agents,))
 
     def act(
-        self, chance: Array, env: Env, params: Any, memory: None, view: View, clock: Clock | None
+        self, draws: Array, env: Env, params: Any, memory: None, view: View, clock: Clock | None
     ) -> Decision:
         candidates = view.action_mask
         if self.avoid_pus:
             busy = view.extras["busy"]
             free = candidates & ~jnp.pad(jnp.atleast_2d(busy), ((0, 0), (0, env.n_actions - busy.shape[-1])))
             candidates = jnp.where(free.any(axis=-1, keepdims=True), free, candidates)
-        return Decision(None, sample(chance, candidates.astype(jnp.float32)))
+        return Decision(None, sample(draws, candidates.astype(jnp.float32)))
 
 
 class Greedy(Method):
@@ -56,12 +56,12 @@ class Greedy(Method):
         return jax.random.uniform(key, (2, env.n_agents))
 
     def act(
-        self, chance: Array, env: Env, params: Any, memory: Array, view: View, clock: Clock | None
+        self, draws: Array, env: Env, params: Any, memory: Array, view: View, clock: Clock | None
     ) -> Decision:
         averages = masked(memory, view.action_mask)
         best = averages == averages.max(axis=-1, keepdims=True)
-        candidates = jnp.where(chance[0, :, None] < self.epsilon, view.action_mask, best)
-        return Decision(memory, sample(chance[1], candidates.astype(jnp.float32)))
+        candidates = jnp.where(draws[0, :, None] < self.epsilon, view.action_mask, best)
+        return Decision(memory, sample(draws[1], candidates.astype(jnp.float32)))
 
     def observe(self, env: Env, memory: Array, actions: Array, ts: TimeStep) -> Array:
         tried = jax.nn.one_hot(jnp.where(ts.extras.get("active", True), actions, -1), env.n_actions)

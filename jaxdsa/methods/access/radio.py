@@ -8,7 +8,6 @@ import jax.numpy as jnp
 from jax import Array
 
 from jaxdsa.envs import Env, TimeStep
-from jaxdsa.envs.spectrum import SpectrumAccess
 from jaxdsa.errors import ConfigError
 from jaxdsa.methods.protocol import Clock, Decision, Method, View
 
@@ -36,7 +35,7 @@ class Network(NamedTuple):
 
 
 class Radio(Method):
-    """A protocol that every user runs alone: no radio sees another's memory, chance or feedback."""
+    """A protocol that every user runs alone: no radio sees another's memory, draws or feedback."""
 
     def start(self, network: Network, rank: Array, horizon: int) -> Any:
         """One radio's memory before the first of `horizon` slots."""
@@ -58,12 +57,12 @@ class Radio(Method):
         return jax.random.uniform(key, (env.n_agents, 3))
 
     def act(
-        self, chance: Array, env: Env, params: Any, memory: Any, view: View, clock: Clock | None
+        self, draws: Array, env: Env, params: Any, memory: Any, view: View, clock: Clock | None
     ) -> Decision:
         network, busy = Network.of(env), view.extras.get("busy")
         if busy is not None:
             busy = jnp.broadcast_to(busy, (network.n_users, network.n_channels))
-        memory, actions = jax.vmap(functools.partial(self.choose, network))(memory, chance, busy)
+        memory, actions = jax.vmap(functools.partial(self.choose, network))(memory, draws, busy)
         return Decision(memory, jnp.where(view.alive, actions, env.n_actions - 1))
 
     def observe(self, env: Env, memory: Any, actions: Array, ts: TimeStep) -> Any:
@@ -78,7 +77,7 @@ class Radio(Method):
         n_channels = getattr(env, "n_channels", None)
         if n_channels not in (env.n_actions, env.n_actions - 1):
             reason = "its actions are not n_channels channels, with at most an idle action after them"
-        elif type(env) is not SpectrumAccess and _masks_actions(env):
+        elif env.masks_actions and _masks_actions(env):
             reason = "it masks actions, and the protocol must be free to use every channel"
         else:
             return

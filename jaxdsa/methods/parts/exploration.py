@@ -15,10 +15,13 @@ from jaxdsa.settings import Settings, setting
 class Exploration(Settings):
     """A rule whose strength is annealed over environment steps."""
 
-    anneal: float = setting(0.5, "Steps of annealing or, if at most 1, their share of the run.", above=0)
+    anneal: float = setting(
+        0.5, "Steps of annealing or, if at most 1, their share of the run.", above=0, share=True
+    )
     anneal_curve: str = setting("linear", "The shape of the annealing.", choices=("linear", "geometric"))
 
     evaluation_mode: ClassVar[str] = "sampled"
+    privileges: ClassVar[tuple[str, ...]] = ()
 
     def annealed(self, start: float, end: float, clock: Clock) -> Array:
         steps = jnp.where(self.anneal <= 1, self.anneal * clock.total, self.anneal)
@@ -31,6 +34,10 @@ class Exploration(Settings):
     def probabilities(self, q: Array, mask: Array, clock: Clock | None) -> Array:
         """The chance of each action. `clock` is None once the policy is deployed."""
         raise NotImplementedError
+
+    def logs(self, clock: Clock) -> dict[str, Array]:
+        """Diagnostics, such as the rule's strength."""
+        return {}
 
 
 class EpsilonGreedy(Exploration):
@@ -50,6 +57,9 @@ class EpsilonGreedy(Exploration):
         epsilon = self.annealed(self.epsilon_start, self.epsilon_end, clock)
         return (1 - epsilon) * greedy + epsilon * mask / mask.sum(axis=-1, keepdims=True)
 
+    def logs(self, clock: Clock) -> dict[str, Array]:
+        return {"epsilon": self.annealed(self.epsilon_start, self.epsilon_end, clock)}
+
 
 class Boltzmann(Exploration):
     temperature_start: float = setting(1.0, "τ of softmax(Q / τ) at first.", above=0)
@@ -59,6 +69,9 @@ class Boltzmann(Exploration):
         start, end = self.temperature_start, self.temperature_end
         temperature = end if clock is None else self.annealed(start, end, clock)
         return tempered(q, mask, temperature)
+
+    def logs(self, clock: Clock) -> dict[str, Array]:
+        return {"temperature": self.annealed(self.temperature_start, self.temperature_end, clock)}
 
 
 EXPLORATIONS: dict[str, type[Exploration]] = {"epsilon_greedy": EpsilonGreedy, "boltzmann": Boltzmann}

@@ -1,22 +1,23 @@
-"""The learners' presets, as {family of task: {preset: settings}}. A value may be a function of the task."""
+"""Presets, as layers of settings. A later layer wins, and a layer may name settings of parts not in use.
 
-from types import ModuleType
+A family of tasks has a table for each preset. Its keys are a class, which covers every subclass; a class
+and a trait of the task; or a method's name. A value may be a function of the task and the layers below.
+"""
 
+from jaxdsa.envs import Env
 from jaxdsa.methods.presets import grid, smax, spectrum
-from jaxdsa.methods.presets.published import QDN_PAPER, Preset
+from jaxdsa.methods.presets.published import Preset, Table
+
+__all__ = ["TABLES", "Preset", "layers"]
+
+TABLES: dict[str, dict[str, Table]] = {
+    family: {"tuned": module.TUNED, "paper": module.PAPER}
+    for family, module in {"dsa": spectrum, "grid": grid, "smax": smax}.items()
+}
 
 
-def presets_of(name: str, learns_q: bool) -> dict[str, dict[str, Preset]]:
-    def on(family: ModuleType) -> dict[str, Preset]:
-        paper = {"paper": QDN_PAPER[name] | family.PAPER} if name in QDN_PAPER else {}
-        return {"tuned": (family.Q if learns_q else family.PPO) | family.CHANGES.get(name, {}), **paper}
-
-    on_dsa = spectrum.DSA[name]
-    return {
-        "dsa": on_dsa,
-        "dsa_recorded": on_dsa | {"tuned": on_dsa["tuned"] | spectrum.recorded(name)},
-        "dsa_lasting": on_dsa | {"tuned": on_dsa["tuned"] | spectrum.lasting(name)},
-        "dsa_turns": on_dsa | {"tuned": on_dsa["tuned"] | spectrum.turns(name)},
-        "grid": on(grid),
-        "smax": on(smax),
-    }
+def layers(cls: type, name: str, env: Env, preset: str) -> list[Preset]:
+    """Those of the class, bases first; one for each trait of the task; and the method's own."""
+    table, classes = TABLES.get(env.family, {}).get(preset, {}), cls.__mro__[::-1]
+    keys = [*classes, *((base, trait) for trait in env.traits for base in classes), name]
+    return [table[key] for key in keys if key in table]

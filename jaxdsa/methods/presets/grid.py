@@ -1,11 +1,13 @@
-"""The learners' tuned presets for the grid tasks. configs/tuning/grid.yaml chose the learning rates."""
+"""The learners' presets for the grid tasks. configs/tuning/grid.yaml chose the learning rates."""
 
-from jaxdsa.methods.presets.published import Preset
+from jaxdsa.methods.actor_critic import ActorCritic
+from jaxdsa.methods.learner import Learner
+from jaxdsa.methods.presets.published import QDN_PAPER, Preset, Table
+from jaxdsa.methods.q_learning import QLearner
 
 # Until the first reward every target is 0. With 64 units, QDN often did not recover from that.
 _NETWORK: Preset = {"n_envs": 16, "hidden": 128, "id_scale": 0.3, "gamma": 0.95, "reward_scale": 0.1}
-Q: Preset = {
-    **_NETWORK,
+_Q: Preset = {
     "lr": 1e-3,
     "anneal": 0.75,
     "rollout_length": 1,
@@ -17,8 +19,11 @@ Q: Preset = {
     "mixer_hidden": 32,
     "mixing_units": 8,
 }
-PPO: Preset = {**_NETWORK, "lr": 1e-3, "rollout_length": 32, "minibatches": 2, "critic_hidden": (64,)}
-CHANGES: dict[str, Preset] = {
+_PPO: Preset = {"lr": 1e-3, "rollout_length": 32, "minibatches": 2, "critic_hidden": (64,)}
+TUNED: Table = {
+    Learner: _NETWORK,
+    QLearner: _Q,
+    ActorCritic: _PPO,
     "refil": {"hidden": 32, "heads": 2, "mixer_hidden": 16, "mixer_heads": 1, "batch_size": 4},
 }
-PAPER: Preset = {}
+PAPER: Table = QDN_PAPER

@@ -3,6 +3,7 @@
 from typing import Any
 
 Preset = dict[str, Any]
+Table = dict[Any, Preset]
 
 # PyMARL counts in episodes. Here one is 120 steps.
 PYMARL: Preset = {
@@ -10,6 +11,7 @@ PYMARL: Preset = {
     "hidden": 64,
     "gamma": 0.99,
     "last_action": True,
+    "agent_id": True,
     "id_scale": 0.13,
     "optimizer": "rmsprop",
     "lr": 5e-4,
@@ -20,6 +22,7 @@ PYMARL: Preset = {
     "warmup": 3_840,
     "target_period": 24_000,  # 200 episodes
     "anneal": 50_000.0,
+    "anneal_curve": "linear",
 }
 REFIL: Preset = {**PYMARL, "mixer_hidden": 128, "anneal": 500_000.0}
 QDN: Preset = {
@@ -33,7 +36,7 @@ QDN: Preset = {
 
 # The QDN paper gives one set of values, and none for its baselines, so they share it. Shared weights need
 # an ID on the grid tasks, where both agents see the same.
-QDN_PAPER: dict[str, Preset] = {
+QDN_PAPER: Table = {
     **dict.fromkeys(("qdn", "vdn", "qmix", "qtran", "refil"), QDN),
     "qplex": PYMARL,
 }

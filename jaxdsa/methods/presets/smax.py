@@ -1,10 +1,12 @@
-"""The learners' tuned presets for SMAX. configs/tuning/smax.yaml chose the learning rates."""
+"""The learners' presets for SMAX. configs/tuning/smax.yaml chose the learning rates."""
 
-from jaxdsa.methods.presets.published import Preset
+from jaxdsa.methods.actor_critic import ActorCritic
+from jaxdsa.methods.learner import Learner
+from jaxdsa.methods.presets.published import QDN_PAPER, Preset, Table
+from jaxdsa.methods.q_learning import QLearner
 
 _NETWORK: Preset = {"n_envs": 32, "hidden": 64, "layers": 2, "id_scale": 0.3}
-Q: Preset = {
-    **_NETWORK,
+_Q: Preset = {
     "lr": 1e-3,
     "lr_decay": 0.9,
     "reward_scale": 10.0,  # a won episode returns 2, and SMAC's about 20
@@ -19,8 +21,7 @@ Q: Preset = {
     "mixer_hidden": 32,
     "mixing_units": 16,
 }
-PPO: Preset = {
-    **_NETWORK,
+_PPO: Preset = {
     "lr": 3e-3,
     "lr_decay": 1.0,
     "max_grad_norm": 0.5,
@@ -30,9 +31,12 @@ PPO: Preset = {
     "entropy": 0.005,
 }
 _FASTER: Preset = {"lr": 3e-3}
-CHANGES: dict[str, Preset] = {
+TUNED: Table = {
+    Learner: _NETWORK,
+    QLearner: _Q,
+    ActorCritic: _PPO,
     **dict.fromkeys(("qmix", "vdn"), _FASTER),
     # Attention runs for every pair of units, three times over, so these are narrower.
     "refil": {**_FASTER, "hidden": 32, "heads": 2, "mixer_hidden": 16, "mixer_heads": 1, "batch_size": 8},
 }
-PAPER: Preset = {"reward_scale": Q["reward_scale"]}
+PAPER: Table = {name: preset | {"reward_scale": _Q["reward_scale"]} for name, preset in QDN_PAPER.items()}

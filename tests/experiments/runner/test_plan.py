@@ -6,7 +6,7 @@ from jaxdsa.errors import ConfigError
 from jaxdsa.experiments.config.bundled import bundled_configs
 from jaxdsa.experiments.config.write import yaml_bytes
 from jaxdsa.experiments.runner.schedule import by_shape
-from jaxdsa.methods import METHODS
+from jaxdsa.methods.presets import TABLES
 from tests.experiments.helpers import plan_of, rows, write
 
 STUDY = """
@@ -96,10 +96,10 @@ def test_the_resolved_config_repeats_the_plan_after_presets_change(arguments, mo
     write("study.yaml", STUDY)
     plan = plan_of(*arguments)
     Path("config.yaml").write_bytes(yaml_bytes(plan.config))
-    for recipe in METHODS.values():
-        for presets in recipe.presets.values():
-            for preset in presets.values():
-                monkeypatch.setitem(preset, "lr", 0.123)
+    for layer in (
+        layer for family in TABLES.values() for table in family.values() for layer in table.values()
+    ):
+        monkeypatch.setitem(layer, "lr", 0.123)
     again = plan_of("config.yaml")
     assert (again.digest, rows(again), again.config) == (plan.digest, rows(plan), plan.config)
 

@@ -5,9 +5,8 @@ import numpy as np
 import pytest
 
 from jaxdsa import make_env, make_method
-from jaxdsa.methods.learner import during, entities_of
-from jaxdsa.methods.parts.replay import Batch
-from jaxdsa.methods.q_learning import QLearner
+from jaxdsa.methods.buffer import Batch
+from jaxdsa.methods.learner import time_slice
 from jaxdsa.methods.sampling import pick
 from tests.probes import KEY, at, quick, random_like, rollouts
 
@@ -22,18 +21,25 @@ def played():
     """Random weights, and a batch [5, 2] of random play."""
     random = make_method("random", ENV, n_envs=2, rollout_length=6)
     trajectory = at(jax.device_get(quick(lambda: rollouts(KEY, ENV, random, 1)[1])()), 0)
-    steps = during((trajectory.actions, trajectory.reward[..., :1], trajectory.terminated), 0, -1)
+    steps = time_slice((trajectory.actions, trajectory.reward[..., :1], trajectory.terminated), 0, -1)
     weights = random_like(jax.eval_shape(lambda: METHOD.init(KEY, ENV, 10_000)).online, scale=0.5)
     return weights, Batch(trajectory.view, *steps, valid=np.ones((5, 2), bool))
 
 
 @quick
-def utilities(inputs):
-    return METHOD.utilities(KEY, ENV, played()[0].agents, inputs)[0].q
+def utilities(seen):
+    weights, batch = played()
+    inputs = METHOD.inputs(ENV, batch.views)._replace(observed=seen)
+    return METHOD.utilities(KEY, ENV, weights.agents, batch, inputs)[0].scores
 
 
 def inputs_of(views):
-    return jax.device_get(quick(lambda views: METHOD.inputs(ENV, views))(views))
+    return jax.device_get(quick(lambda views: METHOD.inputs(ENV, views).observed)(views))
+
+
+def now_and_team(weights, batch):
+    now, *_ = METHOD.utilities(KEY, ENV, weights.agents, batch, METHOD.inputs(ENV, batch.views))
+    return now, METHOD.team(ENV, time_slice(batch.views, 0, -1), now.features, batch.actions, now.scores)
 
 
 def test_hidden_entities_and_the_order_of_the_others_change_nothing():
@@ -42,13 +48,13 @@ def test_hidden_entities_and_the_order_of_the_others_change_nothing():
     before = np.asarray(utilities(inputs))
 
     def change(row):
-        moved = inputs.entities + np.float32(np.arange(1 + K) == row)[:, None]
-        return np.abs(utilities(inputs._replace(entities=moved)) - before).max()
+        moved = inputs.features + np.float32(np.arange(1 + K) == row)[:, None]
+        return np.abs(utilities(inputs._replace(features=moved)) - before).max()
 
     assert change(2) == 0
     assert change(3) > 1e-2
     order = [0, 3, 1, 4, 2]
-    shuffled = inputs._replace(entities=inputs.entities[..., order, :], visible=inputs.visible[..., order])
+    shuffled = inputs._replace(features=inputs.features[..., order, :], visible=inputs.visible[..., order])
     np.testing.assert_allclose(utilities(shuffled), before, atol=1e-5)
 
 
@@ -58,7 +64,7 @@ def test_an_agents_entities_hold_nothing_but_its_own_observation():
     altered = views._replace(
         global_state=1 - views.global_state, obs=np.where(others, 1 - views.obs, views.obs)
     )
-    before, after = inputs_of(views).entities, inputs_of(altered).entities
+    before, after = inputs_of(views).features, inputs_of(altered).features
     assert (before != after).any(axis=(0, 1, 3, 4)).tolist() == [False, True, True]
 
 
@@ -76,9 +82,13 @@ def test_the_imagined_value_mixes_what_each_agent_makes_of_its_group_and_of_the_
 
 @quick
 def imagine(weights, batch, group, halves, pairs):
-    now, _ = METHOD.utilities(KEY, ENV, weights.agents, METHOD.inputs(ENV, batch.views))
-    found, pull_back = jax.vjp(lambda weights: METHOD.imagined(KEY, ENV, weights, batch, now, group), weights)
-    team = METHOD.team(ENV, now, during(batch.views, 0, -1), batch.actions)
+    now, team = now_and_team(weights, batch)
+
+    def imagined(weights):
+        inputs = METHOD._loss_inputs(KEY, ENV, weights, batch, now.features, now.scores, None)
+        return METHOD.auxiliary.imagined(inputs, group)
+
+    found, pull_back = jax.vjp(imagined, weights)
     team = team._replace(utilities=jax.numpy.concatenate([pick(q, batch.actions) for q in halves], axis=-1))
     return found, pull_back(found), METHOD.mixer.apply(weights.mixer, team, pairs)
 
@@ -87,16 +97,15 @@ def test_the_loss_runs_from_attention_qmix_to_that_of_newly_drawn_groups():
     weights, batch = played()
 
     @quick
-    def errors(key, share):
-        method = METHOD.replace(imagine_weight=share)
-        now, _ = method.utilities(key, ENV, weights.agents, method.inputs(ENV, batch.views))
-        given = key, ENV, weights, batch, now, batch.rewards
-        return method.errors(*given), QLearner.errors(method, *given)
+    def loss(key, share):
+        total, (logs, _) = METHOD.replace(imagine_weight=share).loss(weights, weights, key, ENV, batch)
+        return total, logs["imagined_loss"]
 
-    (none, plain), (half, _), (whole, _) = (errors(KEY, share) for share in (0.0, 0.5, 1.0))
-    np.testing.assert_allclose(none, plain, rtol=1e-5)
-    np.testing.assert_allclose(half, (plain + whole) / 2, rtol=1e-5)
-    assert not np.allclose(whole, plain) and not np.allclose(whole, errors(jax.random.key(1), 1.0)[0])
+    alone = make_method("refil", ENV, "paper", **SIZES, auxiliary="none")
+    plain, _ = quick(alone.loss)(weights, weights, KEY, ENV, batch)
+    (none, _), (half, _), (whole, imagined) = (loss(KEY, share) for share in (0.0, 0.5, 1.0))
+    np.testing.assert_allclose([none, half, whole], [plain, (plain + imagined) / 2, imagined], rtol=1e-5)
+    assert not np.allclose(whole, plain) and not np.allclose(whole, loss(jax.random.key(1), 1.0)[0])
 
 
 def test_the_mixer_ignores_an_absent_entity():
@@ -104,13 +113,11 @@ def test_the_mixer_ignores_an_absent_entity():
 
     @quick
     def value(shift):
-        now, _ = METHOD.utilities(KEY, ENV, weights.agents, METHOD.inputs(ENV, batch.views))
-        views = during(batch.views, 0, -1)
-        entities = entities_of(ENV, views)
+        _, team = now_and_team(weights, batch)
+        entities = team.entities
         present = entities.present & (np.arange(N + K) != 5)
         entities = entities._replace(table=entities.table + shift[:, None], present=present)
-        team = METHOD.team(ENV, now, views, batch.actions)._replace(entities=entities)
-        return METHOD.mixer.apply(weights.mixer, team)
+        return METHOD.mixer.apply(weights.mixer, team._replace(entities=entities))
 
     before, shifts = value(np.zeros(N + K, np.float32)), np.eye(N + K, dtype=np.float32)
     np.testing.assert_array_equal(value(shifts[5]), before)

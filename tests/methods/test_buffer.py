@@ -7,7 +7,9 @@ import numpy as np
 import pytest
 
 from jaxdsa import make_env, make_method
-from jaxdsa.methods.parts import replay
+from jaxdsa.methods.buffer import BatchShape
+from jaxdsa.methods.parts.replay import REPLAYS
+from jaxdsa.methods.protocol import Clock
 from tests.probes import KEY, Counter, at, quick, rollouts
 
 N_ENVS, ROLLOUT, ROLLOUTS, CAPACITY = 3, 4, 9, 17
@@ -16,33 +18,34 @@ ENVS = {
     "terminating": Counter(episode_length=5, end_chance=0.25),
     "dsa": make_env("dsa", n_agents=2, n_channels=4, history=3, episode_length=7, pu_sensing=True),
 }
+CASES = [("terminating", "uniform"), ("dsa", "uniform"), ("dsa", "prioritized")]
 
 
 @functools.cache
-def history(name):
+def history(name, rule):
     """After each rollout: a list for each environment of (view, what led to it), then two sampled batches."""
-    env = ENVS[name]
+    env, replay, clock = ENVS[name], REPLAYS[rule](), Clock(0, 1)
     method = make_method("random", env, n_envs=N_ENVS, rollout_length=ROLLOUT)
 
     def add(memory, trajectory):
         memory = replay.add(memory, trajectory, trajectory.reward)
-        windows = replay.sample_windows(KEY, memory, env, DRAWS, WINDOW, BURN_IN)
-        return memory, (trajectory, windows, replay.sample_episodes(KEY, memory, env, 200))
+        windows = replay.sample(KEY, env, memory, BatchShape(DRAWS, WINDOW, BURN_IN), clock)
+        return memory, (trajectory, windows, replay.sample(KEY, env, memory, BatchShape(200, None, 0), clock))
 
     @quick
     def run():
         _, trajectories = rollouts(KEY, env, method, ROLLOUTS)
-        return jax.lax.scan(add, replay.empty(env, N_ENVS, CAPACITY, env.n_agents), trajectories)[1]
+        return jax.lax.scan(add, replay.init(env, N_ENVS, CAPACITY, env.n_agents), trajectories)[1]
 
     played, lists, stages = jax.device_get(run()), [[] for _ in range(N_ENVS)], []
     for index in range(ROLLOUTS):
         trajectory, windows, episodes = at(played, index)
-        for time, lane in np.ndindex(ROLLOUT, N_ENVS):
-            step = at(trajectory._replace(first_memory=None), time, lane)
+        for time, index_of_env in np.ndindex(ROLLOUT, N_ENVS):
+            step = at(trajectory._replace(first_memory=None), time, index_of_env)
             if step.view.age == 0:
-                lists[lane].append((frozen(step.view), None))
+                lists[index_of_env].append((frozen(step.view), None))
             outcome = frozen((step.actions, step.reward, step.terminated))
-            lists[lane].append((frozen(step.last_successors), outcome))
+            lists[index_of_env].append((frozen(step.last_successors), outcome))
         stages.append(([list(rows) for rows in lists], windows, episodes))
     assert min(map(len, lists)) > 2 * CAPACITY
     return stages
@@ -68,7 +71,7 @@ def sequences(batch, burn_in=0):
             b"".join(leaf[row, column].tobytes() for leaf in view_leaves)
             for row in range(len(view_leaves[0]))
         ]
-        outcomes = zip(*(leaf[:, column] for leaf in batch[1:]), strict=True)
+        outcomes = zip(*(leaf[:, column] for leaf in batch[1:5]), strict=True)
         yield (
             tuple(views[:burn_in]),
             tuple(
@@ -78,10 +81,10 @@ def sequences(batch, burn_in=0):
         )
 
 
-@pytest.mark.parametrize("name", ENVS)
-def test_the_windows_are_exactly_those_that_the_ring_still_holds(name):
+@pytest.mark.parametrize(("name", "rule"), CASES)
+def test_the_windows_are_exactly_those_that_the_ring_still_holds(name, rule):
     needed_before = BURN_IN + ENVS[name].records_per_scene - 1
-    for lists, batch, _ in history(name):
+    for lists, batch, _ in history(name, rule):
         expected = {}
         for rows in lists:
             oldest = len(rows) - CAPACITY + needed_before if len(rows) > CAPACITY else 0
@@ -94,10 +97,10 @@ def test_the_windows_are_exactly_those_that_the_ring_still_holds(name):
             assert any(burn_in[BURN_IN - len(before) :] == before for before in expected[steps])
 
 
-@pytest.mark.parametrize("name", ENVS)
-def test_the_episodes_are_exactly_those_whose_start_the_ring_still_holds(name):
+@pytest.mark.parametrize(("name", "rule"), CASES)
+def test_the_episodes_are_exactly_those_whose_start_the_ring_still_holds(name, rule):
     limit = ENVS[name].episode_length
-    for lists, _, batch in history(name):
+    for lists, _, batch in history(name, rule):
         expected = set()
         for rows in lists:
             for start in range(max(len(rows) - CAPACITY, 0), len(rows)):

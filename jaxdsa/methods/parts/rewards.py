@@ -1,0 +1,79 @@
+"""Reward terms: they change the rewards that are learned from, and never those that are scored."""
+
+from typing import Any, ClassVar, NamedTuple
+
+import jax.numpy as jnp
+import optax
+from jax import Array
+
+from jaxdsa.envs import Env
+from jaxdsa.methods.losses import masked_mean
+from jaxdsa.methods.protocol import Clock, Trajectory
+from jaxdsa.settings import Settings
+
+# Tuned on the spectrum task with seeds from 1,000. Weaker gains leave single runs far from the limit.
+_SMOOTHING, _PROPORTIONAL, _INTEGRAL = 0.3, 12.0, 0.1
+
+
+class RewardTerm(Settings):
+    """The task's rewards as they are. Subclass it and define `__call__`."""
+
+    reads: ClassVar[tuple[str, ...]] = ()  # the keys of `ts.extras` that it gets in `trajectory.feedback`
+
+    def init(self, env: Env) -> Any:
+        """Its state, such as counts, which lasts for the run."""
+        return None
+
+    def __call__(
+        self, env: Env, state: Any, trajectory: Trajectory, clock: Clock
+    ) -> tuple[Any, Array, dict[str, Array]]:
+        """The next state, the rewards [T, E, N] that replace `trajectory.reward`, and diagnostics."""
+        return state, trajectory.reward, {}
+
+
+class Multiplier(NamedTuple):
+    price: Array  # taken from the reward for each unit of cost
+    integral: Array
+    cost: Array  # a moving average
+    sums: Array  # of the absolute reward and of the cost, over all rollouts so far
+
+    @classmethod
+    def initial(cls) -> "Multiplier":
+        return cls(jnp.float32(0), jnp.float32(0), jnp.float32(0), jnp.zeros(2, jnp.float32))
+
+    def after(self, reward: Array, latest: Array, limit: float) -> "Multiplier":
+        """From a rollout's mean absolute reward and mean cost.
+
+        The integral alone would swing for ever, since reward and cost both grow in step with sending.
+        """
+        sums = self.sums + jnp.stack([reward, latest + 1e-12])
+        cost = self.cost + _SMOOTHING * (latest - self.cost)
+        # In units of the reward that a unit of cost has come with, no gain depends on the task's scale.
+        excess = sums[0] / sums[1] * (cost - limit) / jnp.maximum(cost, limit)
+        integral = jnp.maximum(self.integral + _INTEGRAL * excess, 0)
+        return Multiplier(jnp.maximum(integral + _PROPORTIONAL * excess, 0), integral, cost, sums)
+
+
+class CostPenalty(RewardTerm):
+    """A Lagrange multiplier that holds the mean cost at `aim`, as a PI controller (Stooke et al. 2020)."""
+
+    aim: float = 0.0
+
+    reads: ClassVar[tuple[str, ...]] = ("cost",)
+
+    def init(self, env: Env) -> Multiplier:
+        return Multiplier.initial()
+
+    def __call__(
+        self, env: Env, state: Multiplier, trajectory: Trajectory, clock: Clock
+    ) -> tuple[Multiplier, Array, dict[str, Array]]:
+        costs, alive = trajectory.feedback["cost"], trajectory.view.alive
+        adjusted = state.after(
+            masked_mean(jnp.abs(trajectory.reward), alive), masked_mean(costs, alive), self.aim
+        )
+        # A rollout in which nobody took part says nothing about the cost.
+        state = optax.tree.where(alive.any(), adjusted, state)
+        return state, trajectory.reward - state.price * costs, {"cost_price": state.price}
+
+
+REWARD_TERMS: dict[str, type[RewardTerm]] = {"none": RewardTerm}
