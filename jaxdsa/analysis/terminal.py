@@ -13,6 +13,7 @@ from jaxdsa.analysis.captions import listing
 from jaxdsa.analysis.comparison import comparison_table, find_baseline
 from jaxdsa.analysis.folder import DIAGNOSTICS
 from jaxdsa.analysis.published import published_tables
+from jaxdsa.analysis.random_score import MARK
 from jaxdsa.analysis.selection import can_pick
 from jaxdsa.analysis.study import split_settings, studies
 from jaxdsa.analysis.table import Row, Table
@@ -42,7 +43,7 @@ def terminal_table(results: Results, metric: str | None = None, against: str | N
         tables += [_briefly(published, table) for published in published_tables(study)[:1]]
         if baseline is not None:
             tables.append(_tests_only(comparison_table(study, baseline), table))
-    return Group(*(_Printed(_shortened(table)) for table in tables))
+    return Group(*(_Printed(_starred(_shortened(table))) for table in tables))
 
 
 def where_to_look(results: Results, out: Path) -> list[str]:
@@ -95,6 +96,22 @@ def _shortened(table: Table) -> Table:
         return table
     note = f"The first {short.n_rows} of {table.n_rows:,} rows; report.html has them all."
     return replace(short, caption=[note, *table.caption])
+
+
+def _starred(table: Table) -> Table:
+    """With a star for the mark, whose words would take several lines of the narrow first column."""
+
+    def starred(row: Row) -> Row:
+        name = row.cells["method"]
+        if not name.data.get("no_better_than_random"):
+            return row
+        return Row(row.cells | {"method": replace(name, text=name.text.replace(f" ({MARK})", "*", 1))})
+
+    return replace(
+        table,
+        sections={task: list(map(starred, rows)) for task, rows in table.sections.items()},
+        caption=["*" * text.lower().startswith(MARK.lower()) + text for text in table.caption],
+    )
 
 
 @dataclass(frozen=True)

@@ -99,6 +99,7 @@ def test_merged_folders_get_a_page_with_each_family_apart_and_lose_it_with_the_l
     _, q_learners, actor_critics = unescape(page).split("<section")
     for text in ("<vdn> lr=0.001", "<vdn> lr=1 (no better than Random)", "TD error", "learn_<mine>"):
         assert text in q_learners and text not in actor_critics
+    assert "peak TD error" in q_learners and "<td>1</td></tr>" in q_learners
     assert "0 (1 diverged)" in actor_critics and actor_critics.count("<img") == 2
     assert (tmp_path / "marl-eval.json").exists()
     write_report(parts[2:], tmp_path)

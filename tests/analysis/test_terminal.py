@@ -58,6 +58,12 @@ def test_the_verdict_stands_beside_the_difference():
     assert "0 tests" in " ".join(alone.split())
 
 
+def test_a_star_marks_what_is_no_better_than_random():
+    text = printed(results(setting("vdn", [0.5, 0.6]), setting("qmix", SCORES)))
+    assert re.search(r"vdn\* +2 ", text) and re.search(r"qmix +4 ", text)
+    assert "*No better than Random: in evaluation" in " ".join(text.split())
+
+
 def test_an_unknown_baseline_is_named_with_the_nearest():
     with pytest.raises(ConfigError, match="Did you mean 'greedy'"):
         terminal_table(results(setting("greedy", SCORES)), against="gredy")

@@ -6,7 +6,8 @@ from jaxdsa.analysis import tables
 from jaxdsa.analysis.curves import LEARN, Curves
 from jaxdsa.analysis.diagnostics.groups import Group, groups_of
 from jaxdsa.analysis.diagnostics.meanings import MEANINGS, USERS_OWN, Meaning
-from jaxdsa.analysis.diagnostics.panel import Line, draw_panel, line_of
+from jaxdsa.analysis.diagnostics.panel import draw_panel, line_of
+from jaxdsa.analysis.diagnostics.summaries import SUMMARIES, summarised
 from jaxdsa.analysis.figures import canvas
 from jaxdsa.analysis.study import Study
 
@@ -20,11 +21,11 @@ class Panel:
 
 @dataclass(frozen=True)
 class Section:
-    """A few settings side by side. `legend` has each one's colour, symbol, name, seeds and score."""
+    """A few settings side by side. The legend has a row for each: its colour, its symbol and its cells."""
 
     title: str
-    metric: str
-    legend: list[tuple[str, str, str, str, str]]
+    headings: list[str]
+    legend: list[tuple[str, str, list[str]]]
     panels: list[Panel]
     notes: list[str]
 
@@ -36,28 +37,30 @@ def diagnose(study: Study, curves: Curves) -> list[Section]:
 
 
 def _section(study: Study, group: Group, curves: Curves, notes: list[str]) -> Section:
-    looks = [canvas.look(index) for index in range(len(group.columns))]
-    metric, several_tasks = study.info["main_metric"], len({setting.task for setting in group.columns}) > 1
-    legend = []
-    for setting, look in zip(group.columns, looks, strict=True):
-        name, seeds, score = (cell.text for cell in tables.mean_cells(setting, "eval", [metric]).values())
-        name = f"{setting.task}: {name}" if several_tasks else name
-        legend.append((look["color"], canvas.SYMBOLS[look["marker"]], name, seeds, score))
+    metric, looks = (
+        study.info["main_metric"],
+        {s: canvas.look(index) for index, s in enumerate(group.columns)},
+    )
+    rows = {s: [cell.text for cell in tables.mean_cells(s, "eval", [metric]).values()] for s in looks}
+    if len({setting.task for setting in rows}) > 1:
+        rows = {setting: [f"{setting.task}: {name}", *rest] for setting, (name, *rest) in rows.items()}
+    headings, panels = ["method", "seeds", f"{metric} in evaluation"], []
+    for column, meaning in _meanings(study, set().union(*group.columns.values())).items():
+        having = [setting for setting in looks if column in (metric, *group.columns[setting])]
+        lines = {setting: line_of(curves, setting, column, looks[setting]) for setting in having}
+        panels.append(Panel(column, meaning, draw_panel(list(lines.values()), meaning.scale)))
+        for heading, summary in SUMMARIES.get(column, {}).items():
+            headings.append(heading)
+            for setting, row in rows.items():
+                row.append(summarised(lines.get(setting), summary))
+    legend = [(look["color"], canvas.SYMBOLS[look["marker"]], rows[s]) for s, look in looks.items()]
+    return Section(group.title, headings, legend, panels, notes)
 
-    logged = {column for columns in group.columns.values() for column in columns}
+
+def _meanings(study: Study, logged: set[str]) -> dict[str, Meaning]:
+    """By column: the score, the built-in diagnostics, and then the user's own."""
+    metric = study.info["main_metric"]
+    score = Meaning(study.with_unit(metric), "During training, exploration included.", "", "linear")
     known = {LEARN + name: meaning for name, meaning in MEANINGS.items() if LEARN + name in logged}
-    meanings = {
-        metric: Meaning(study.with_unit(metric), "During training, exploration included.", "", "linear")
-    }
-    meanings |= known | {
-        column: Meaning(column.removeprefix(LEARN), USERS_OWN, "") for column in sorted(logged - known.keys())
-    }
-    panels = []
-    for column, meaning in meanings.items():
-        lines: list[Line] = [
-            line_of(curves, setting, column, look)
-            for (setting, columns), look in zip(group.columns.items(), looks, strict=True)
-            if column in (metric, *columns)
-        ]
-        panels.append(Panel(column, meaning, draw_panel(lines, meaning.scale)))
-    return Section(group.title, metric, legend, panels, notes)
+    own = {name: Meaning(name.removeprefix(LEARN), USERS_OWN, "") for name in sorted(logged - known.keys())}
+    return {metric: score} | known | own

@@ -18,7 +18,7 @@ MEANINGS = {
     "loss": Meaning(
         "Loss",
         "What the optimiser minimises. It need not fall, since the data moves with the policy.",
-        "spikes, or growth by decades. Lower lr.",
+        "a spike of several decades, or growth without end. Lower lr.",
     ),
     "grad_norm": Meaning(
         "Gradient norm",
@@ -28,7 +28,7 @@ MEANINGS = {
     "td_error": Meaning(
         "TD error",
         "The mean distance between Q and its target.",
-        "growth without end. Lower lr or gamma.",
+        "a spike far above the rewards, or growth without end. Lower lr.",
     ),
     "q": Meaning(
         "Mean Q",
@@ -38,12 +38,12 @@ MEANINGS = {
     "target": Meaning(
         "Mean target",
         "The reward plus the target network's discounted value, which Q follows.",
-        "flat from the start although gamma is above 0: nothing is bootstrapped.",
+        "it stays near the mean reward although gamma is above 0: nothing is bootstrapped.",
     ),
     "target_gap": Meaning(
         "Target network's lag",
         "How far its weights are from the online network's, as a share of their norm.",
-        "it only grows, so the target network never moves. Lower target_period, or raise target_rate.",
+        "it never falls back, so the target network does not move. Lower target_period.",
     ),
     "epsilon": Meaning(
         "Exploration rate ε",
@@ -65,7 +65,7 @@ MEANINGS = {
     "approx_kl": Meaning(
         "Approximate KL",
         "How far an update moves the policy from the one that played.",
-        "above about 0.1 (lower lr or epochs), or near 0 while the score is low (nothing is learned).",
+        "a peak of about 1 or more (lower lr), or near 0 while the score is low (nothing is learned).",
     ),
     "clip_fraction": Meaning(
         "Clipped share",
@@ -79,7 +79,7 @@ MEANINGS = {
     ),
     "explained_variance": Meaning(
         "Explained variance",
-        "The share of the targets' variance that the critic predicts. Noisy rewards keep it below 1.",
+        "The share of the targets' variance that the critic predicts. It is NaN if they do not vary.",
         "below 0, where a constant would predict better.",
         "unit",
     ),

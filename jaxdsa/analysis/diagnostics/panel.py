@@ -16,7 +16,7 @@ from jaxdsa.analysis.study import Setting
 
 _LOG_SPAN = 50  # values that differ by this factor get a logarithmic axis
 _REACH = 1e5  # the axis ends this factor from a typical line, and what lies beyond runs along the frame
-_CROSSES = 40  # across a panel
+_MARKERS, _CROSSES = 4, 40  # across a panel
 
 
 class Line(NamedTuple):
@@ -55,32 +55,45 @@ def draw_panel(lines: Sequence[Line], scale: Scale) -> bytes:
     figure = Figure(figsize=(3.3, 2.15))
     broken = [line for line in lines if line.broken.any()]
     row = 0.035
-    ax = figure.add_axes((0.14, 0.11, 0.83, 0.86 - row * len(broken)))
+    ax = figure.add_axes((0.15, 0.11, 0.82, 0.86 - row * len(broken)))
     bottom, top = _set_scale(ax, lines, scale)
     for index, line in enumerate(lines):
         known = np.isfinite(line.median)
         low, median, high = (np.clip(x[known], bottom, top) for x in (line.low, line.median, line.high))
-        every = max(1, len(median) // 5)
-        marks = (every * index // len(lines), every)  # staggered, so that lines which coincide all show
+        # Staggered, so that lines which coincide all show.
+        places = (np.arange(_MARKERS) + (index + 1) / len(lines)) / _MARKERS
+        marks = np.unique((places**2 * (len(median) - 1)).astype(int)).tolist() if len(median) else None
         ax.plot(line.steps[known], median, markevery=marks, lw=1, clip_on=False, zorder=3, **line.look)
         ax.fill_between(line.steps[known], low, high, color=line.look["color"], alpha=0.14, lw=0)
     above = ax.get_xaxis_transform()
     for index, line in enumerate(broken):
-        steps = line.steps[line.broken][:: math.ceil(len(line.steps) / _CROSSES)]
+        steps = line.steps[line.broken]
+        steps = steps[np.unique((_CROSSES * np.sqrt(steps / line.steps[-1])).round(), return_index=True)[1]]
         height = np.full(len(steps), 1.035 + index * row / ax.get_position().height)
         ax.plot(steps, height, "x", ms=3, color=line.look["color"], transform=above, clip_on=False)
     if broken:
         ax.text(-0.02, 1.02, "NaN, ∞", transform=ax.transAxes, ha="right", va="bottom", size=7)
-    ax.set_xlim(0, max(line.steps[-1] for line in lines))
-    ax.xaxis.set_major_locator(MaxNLocator(5))
-    ax.xaxis.set_major_formatter(EngFormatter(sep=""))
-    ax.yaxis.set_major_formatter(
-        FuncFormatter(lambda value, _: f"{value:.4g}".replace("e+0", "e").replace("e-0", "e-"))
-    )
+    _set_steps(ax, max(line.steps[-1] for line in lines))
+    ax.yaxis.set_major_formatter(FuncFormatter(lambda value, _: show_short(value, digits=5)))
     ax.grid(axis="y")
     png = io.BytesIO()
     figure.savefig(png, format="png", dpi=170)
     return png.getvalue()
+
+
+def show_short(value: float, digits: int = 3) -> str:
+    if value and not 1e-3 <= abs(value) < 1e4:
+        return np.format_float_scientific(value, digits - 1, trim="-", exp_digits=1).replace("+", "")
+    return np.format_float_positional(value, digits, fractional=False, trim="-")
+
+
+def _set_steps(ax: Axes, last: int) -> None:
+    """On a square-root axis, since most runs that break do so in their first few updates."""
+    ax.set_xscale("function", functions=(lambda x: np.sqrt(np.maximum(x, 0)), np.square))
+    ax.set_xlim(0, last)
+    round_numbers = np.outer(10 ** np.arange(10), [1, 2, 5]).ravel()
+    ax.set_xticks(round_numbers[round_numbers <= last][::-2][:4])
+    ax.xaxis.set_major_formatter(EngFormatter(sep=""))
 
 
 def _set_scale(ax: Axes, lines: Sequence[Line], scale: Scale) -> tuple[float, float]:
