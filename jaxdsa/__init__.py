@@ -44,6 +44,7 @@ _EXPORTS = {
     "setup": "compute.devices",
     "run": "experiments.api",
     "load": "experiments.reading",
+    "load_policy": "experiments.policies.deploy",
     "export": "experiments.policies.export",
 }
 __all__ = list(_EXPORTS)

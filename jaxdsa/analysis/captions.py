@@ -122,6 +122,10 @@ def _budgets(settings: Sequence[Setting]) -> Iterator[str]:
         if size:
             labels = listing(s.label for s in group)
             yield f"Best of a population of {size}, at {size} times these steps: {labels}."
+    for steps, group in group_by(settings, lambda s: (s.info["start_from"] or {}).get("steps")).items():
+        if steps:
+            names = listing(s.name for s in group)
+            yield f"Warm-started from each seed's policy after {steps:,} steps, not counted here: {names}."
 
 
 def _methods(settings: Sequence[Setting]) -> Iterator[str]:

@@ -144,12 +144,6 @@ def tensorboard_logs(studies: list[Study], curves: Curves) -> dict[str, bytes]:
 
 
 def _event_files(study: Study, setting: Setting, curves: Curves) -> Iterator[bytes]:
-    try:
-        from tensorboard.compat.proto.event_pb2 import Event
-        from tensorboard.summary.writer.record_writer import RecordWriter
-    except ImportError:
-        raise ConfigError("TensorBoard logs need TensorBoard: pip install tensorboard") from None
-
     columns = {f"train/{metric}": metric for metric in study.measured("train")}
     columns |= {f"eval/{metric}": f"eval_{metric}" for metric in study.measured("eval")}
     columns |= {name.replace("_", "/", 1): name for name in sorted(curves.diagnostics(setting))}
@@ -162,13 +156,25 @@ def _event_files(study: Study, setting: Setting, curves: Curves) -> Iterator[byt
                 points.setdefault(step, {})[tag] = value
         last = points.setdefault(setting.row["steps_taken"], {})
         last.update({tag: sample[run] for tag, sample in evaluated.items()})
-        file = io.BytesIO()
-        writer = RecordWriter(file)
+        yield event_records(points)
+
+
+def event_records(points: dict[int, dict[str, float]], header: bool = True, wall_time: float = 0) -> bytes:
+    """Scalars by step and tag, as an event file or, without the header, as more of one."""
+    try:
+        from tensorboard.compat.proto.event_pb2 import Event
+        from tensorboard.summary.writer.record_writer import RecordWriter
+    except ImportError:
+        raise ConfigError("TensorBoard logs need TensorBoard: pip install tensorboard") from None
+
+    file = io.BytesIO()
+    writer = RecordWriter(file)
+    if header:
         writer.write(Event(file_version="brain.Event:2").SerializeToString())
-        for step, scalars in points.items():
-            event = Event(step=step)
-            for tag, value in scalars.items():
-                if np.isfinite(value):
-                    event.summary.value.add(tag=tag, simple_value=value)
-            writer.write(event.SerializeToString())
-        yield file.getvalue()
+    for step, scalars in points.items():
+        event = Event(step=step, wall_time=wall_time or None)
+        for tag, value in scalars.items():
+            if np.isfinite(value):
+                event.summary.value.add(tag=tag, simple_value=value)
+        writer.write(event.SerializeToString())
+    return file.getvalue()

@@ -61,6 +61,7 @@ def _facts(row: Facts, info: Facts, swept: list[str]) -> Facts:
         "eval_episodes": info["eval_episodes"],
         "files": {k.lower(): v for k, v in info["files"].items()},
     }
+    facts.setdefault("start_from", info["start_from"] and info["start_from"]["folder"])
     parts = {part: info[part] or {} for part in ("env", "method", "pbt")}
     for part, values in (parts | {"trained.env": info["trained_on"]["values"]}).items():
         for key, value in values.items():
@@ -97,7 +98,9 @@ def _task_keys(facts: list[Facts], swept: list[str]) -> list[str]:
 
 def _method_keys(facts: list[Facts], swept: list[str]) -> list[str]:
     """The same for methods. A preset or a variant stands for all that it changes, on whatever task."""
-    keys = [key for key in _keys(facts) if key.startswith(("method.", "pbt.")) and key not in swept]
+    keys = [
+        key for key in _keys(facts) if key.startswith(("method.", "pbt.", "start_from")) and key not in swept
+    ]
     label = ["env", "method_label"]
     added = ["preset"] * ("preset" not in swept and any(_differ(g, "preset") for g in _alike(facts, label)))
     for group in _alike(facts, [*label, "preset", "variant"]):

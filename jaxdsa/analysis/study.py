@@ -23,7 +23,7 @@ COST_NOISE = 0.1
 
 def names_the_task(key: str) -> bool:
     """Whether a swept key changes what is asked of a method, rather than the method."""
-    return key.startswith("env.") or key in ("steps", "eval_episodes")
+    return key.startswith("env.") or key in ("steps", "eval_episodes", "eval_points")
 
 
 def show_value(value: Any) -> str:

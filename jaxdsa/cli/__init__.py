@@ -22,6 +22,10 @@ app = typer.Typer(
     no_args_is_help=True, add_completion=False, rich_markup_mode=None, pretty_exceptions_enable=False
 )
 
+LiveTensorBoard = Annotated[
+    bool, typer.Option("--tensorboard", help="Log the curves to DIR/tensorboard while the runs train.")
+]
+LiveWandb = Annotated[bool, typer.Option("--wandb", help="Send the curves to Weights & Biases meanwhile.")]
 Distributed = Annotated[
     bool, typer.Option("--distributed", help="Share the work among the tasks of a cluster job.")
 ]
@@ -49,6 +53,8 @@ def run(
     dry_run: Annotated[
         bool, typer.Option("--dry-run", help="Print the plan and its memory, and stop.")
     ] = False,
+    tensorboard: LiveTensorBoard = False,
+    wandb: LiveWandb = False,
     distributed: Distributed = False,
     coordinator: Coordinator = None,
     n_processes: NProcesses = None,
@@ -69,15 +75,17 @@ def run(
         from jaxdsa.experiments import api
 
         if dry_run:
-            api.dry_run(*arguments or (), out=out)
+            api.dry_run(*arguments or (), out=out, tensorboard=tensorboard, wandb=wandb)
         else:
-            _require_no_failure(api.run(*arguments or (), out=out))
+            _require_no_failure(api.run(*arguments or (), out=out, tensorboard=tensorboard, wandb=wandb))
 
 
 @app.command()
 def resume(
     directory: Directory,
     allow_import: AllowImport = None,
+    tensorboard: LiveTensorBoard = False,
+    wandb: LiveWandb = False,
     distributed: Distributed = False,
     coordinator: Coordinator = None,
     n_processes: NProcesses = None,
@@ -88,7 +96,7 @@ def resume(
         _join_hosts(distributed, coordinator, n_processes, process_id)
         from jaxdsa.experiments import api
 
-        _require_no_failure(api.resume(directory, allow_import or ()))
+        _require_no_failure(api.resume(directory, allow_import or (), tensorboard=tensorboard, wandb=wandb))
 
 
 @app.command()
@@ -119,13 +127,16 @@ def report(
 def evaluate(
     directory: Directory,
     out: Annotated[Path, typer.Option(metavar="DIR2", help="A new folder for the scores.")],
-    arguments: Annotated[list[str] | None, typer.Argument(metavar="[env.key=value ...]")] = None,
+    arguments: Annotated[
+        list[str] | None, typer.Argument(metavar="[method=LABEL] [env.key=value ...]")
+    ] = None,
     allow_import: AllowImport = None,
 ) -> None:
     """Score saved policies under other conditions.
 
     \b
     jaxdsa evaluate runs/a env.p_on=0.1,0.5 --out runs/a-shifted
+    jaxdsa evaluate runs/a method=vdn,mappo eval_episodes=512 --out runs/a-close
     """
     with exit_status():
         from jaxdsa.experiments.policies import rescore

@@ -34,25 +34,25 @@ class Engine:
         began = time.perf_counter()
         self.job, self.layout, self.devices = job, layout, DeviceGroup(layout.devices)
         blank, blank_start = job.blank_state(), job.blank_start()
-        stored = jax.eval_shape(_without_keys, blank)
+        stored = jax.eval_shape(without_keys, blank)
         self.structure, self.blank_arrays = jax.tree.structure(stored), by_path(stored)
 
         def start(inputs: Any) -> Any:
             seed, numbers, policy = inputs
-            return _without_keys(job.init(seed, numbers, _with_keys(blank_start, policy)))
+            return without_keys(job.init(seed, numbers, with_keys(blank_start, policy)))
 
         def advance(state: Any, first: Array, count: Array) -> Any:
             # The counter comes from outside the batch, so that a branch on it stays a branch under vmap.
             def step(done: Array, state: Any) -> Any:
                 return job.step(state.replace(updates_done=done))
 
-            return _without_keys(jax.lax.fori_loop(first, first + count, step, _with_keys(blank, state)))
+            return without_keys(jax.lax.fori_loop(first, first + count, step, with_keys(blank, state)))
 
         def conclude(state: Any) -> tuple[Result, Evaluation]:
-            return _without_keys(job.conclude(_with_keys(blank, state)))
+            return without_keys(job.conclude(with_keys(blank, state)))
 
         def play(begun: Evaluation, *span: Array) -> tuple[Evaluation, Verdict]:
-            return _without_keys(_play(_with_keys(blank_evaluation, begun), *span))
+            return without_keys(_play(with_keys(blank_evaluation, begun), *span))
 
         zero = np.int32(0)
         quick = {"xla_backend_optimization_level": 0} if on_cpu() else None  # for programs that do little
@@ -64,12 +64,10 @@ class Engine:
             programs = [compiled(self._lower(advance, stored, zero, zero, donate=True))]
             _, blank_evaluation = jax.eval_shape(job.conclude, blank)
             programs += [
-                compiled(
-                    self._lower(play, jax.eval_shape(_without_keys, blank_evaluation), zero, zero, zero)
-                ),
+                compiled(self._lower(play, jax.eval_shape(without_keys, blank_evaluation), zero, zero, zero)),
                 compiled(
                     self._lower(
-                        start, (np.uint32(0), job.numbers, jax.eval_shape(_without_keys, blank_start))
+                        start, (np.uint32(0), job.numbers, jax.eval_shape(without_keys, blank_start))
                     ),
                     quick,
                 ),
@@ -78,7 +76,7 @@ class Engine:
         self._advance, self._play, self._start, self._conclude = (program.result() for program in programs)
         self._curves = functools.cache(
             lambda: self.devices.compile(
-                self._lower(lambda state: job.curves(_with_keys(blank, state)), stored), quick
+                self._lower(lambda state: job.curves(with_keys(blank, state)), stored), quick
             )
         )
         self.compile_seconds = time.perf_counter() - began
@@ -174,12 +172,12 @@ def _play_in_calls(play: Callable, begun: Any, job: Job, pause: Callable[[], Non
     return verdict
 
 
-def _without_keys(tree: Any) -> Any:
+def without_keys(tree: Any) -> Any:
     """Random keys as their integers, which can be moved and saved."""
     return jax.tree.map(lambda leaf: jax.random.key_data(leaf) if _is_key(leaf) else leaf, tree)
 
 
-def _with_keys(blank: Any, tree: Any) -> Any:
+def with_keys(blank: Any, tree: Any) -> Any:
     def restored(blank: Any, leaf: Array) -> Array:
         if not _is_key(blank):
             return leaf
@@ -200,7 +198,7 @@ def _stack(jobs: Sequence[Job], seeds: Sequence[int]) -> tuple[np.ndarray, tuple
 def evaluate_policies(jobs: Sequence[Job], seeds: Sequence[int], policies: Policy) -> Verdict:
     """Score a policy for each job, all of one shape, on the episodes that its seed meets after training."""
     end = jobs[0].n_updates * steps_per_update(jobs[0].method)
-    policies = _with_keys(policy_template(jobs[0]), policies)
+    policies = with_keys(policy_template(jobs[0]), policies)
     begun = _start_each(*_stack(jobs, seeds), policies, end, jobs[0].eval_episodes)
     return jax.device_get(_play_in_calls(_play_each, begun, jobs[0], lambda: None))
 

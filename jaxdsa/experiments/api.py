@@ -25,26 +25,40 @@ from jaxdsa.training.numerics import standard_numerics
 PathLike = str | os.PathLike[str]
 
 
-def run(*arguments: PathLike, out: PathLike | None = None, quiet: bool = False) -> Results:
+def run(
+    *arguments: PathLike,
+    out: PathLike | None = None,
+    quiet: bool = False,
+    tensorboard: bool = False,
+    wandb: bool = False,
+) -> Results:
     """Run or continue an experiment. The arguments are those of `jaxdsa run`: [CONFIG] [key=value ...].
 
     Bad input raises ConfigError before anything compiles. Runs that fail get the status "failed".
     If CONFIG is a folder of configs, each runs in its own folder under `out`, and the results are merged.
+    `tensorboard` and `wandb` log the curves while the runs train.
     """
+    console, logs = _console(quiet), _logs(tensorboard, wandb)
     with _planned(arguments, out) as work:
-        return (
-            work.run(_console(quiet)) if isinstance(work, Suite) else Execution(*work, _console(quiet)).run()
-        )
+        return work.run(console, logs) if isinstance(work, Suite) else Execution(*work, console, logs).run()
 
 
-def dry_run(*arguments: PathLike, out: PathLike | None = None) -> None:
+def dry_run(
+    *arguments: PathLike, out: PathLike | None = None, tensorboard: bool = False, wandb: bool = False
+) -> None:
     """Print what `run` would do. Nothing is compiled or written."""
     with _planned(arguments, out) as work:
         for plan, directory in work.members if isinstance(work, Suite) else [work]:
-            Execution(plan, directory, plain_console()).preview()
+            Execution(plan, directory, plain_console(), _logs(tensorboard, wandb)).preview()
 
 
-def resume(directory: PathLike, allow_import: Collection[str] = (), quiet: bool = False) -> Results:
+def resume(
+    directory: PathLike,
+    allow_import: Collection[str] = (),
+    quiet: bool = False,
+    tensorboard: bool = False,
+    wandb: bool = False,
+) -> Results:
     """Continue the experiment that `directory` describes. It may name only the modules in `allow_import`."""
     directory = Path(directory).expanduser()
     meta = read_meta(directory)
@@ -55,7 +69,7 @@ def resume(directory: PathLike, allow_import: Collection[str] = (), quiet: bool 
     set_up()
     with standard_numerics(), modules_of(directory, meta, allow_import) as modules:
         plan = make_plan(read_config([directory / "config.yaml"]), modules)
-        return Execution(plan, directory, _console(quiet)).run()
+        return Execution(plan, directory, _console(quiet), _logs(tensorboard, wandb)).run()
 
 
 def set_up() -> None:
@@ -91,6 +105,10 @@ def _planned(arguments: Sequence[PathLike], out: PathLike | None) -> Iterator[Su
                 plans[path.stem] = make_plan(config, modules)
         default = default_directory(folders[0].name, digest([plan.digest for plan in plans.values()]))
         yield Suite(plans, chosen or default)
+
+
+def _logs(tensorboard: bool, wandb: bool) -> list[str]:
+    return [name for name, wanted in (("tensorboard", tensorboard), ("wandb", wandb)) if wanted]
 
 
 def _console(quiet: bool) -> Console:

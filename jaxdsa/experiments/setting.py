@@ -16,6 +16,7 @@ from jaxdsa.experiments.config.sweeps import Spec, blaming, under
 from jaxdsa.experiments.config.user_code import UserModules
 from jaxdsa.experiments.runner.facts import facts_for_reports
 from jaxdsa.methods import preset_used
+from jaxdsa.methods.protocol import Policy
 from jaxdsa.settings import DataFile, declarations, parse, read, values
 from jaxdsa.store import migration
 from jaxdsa.store.meta import Cells, SettingRecord
@@ -30,6 +31,7 @@ class Setting:
     id: str
     job: Job
     record: SettingRecord
+    starts: dict[int, Policy] = dataclasses.field(default_factory=dict)  # by seed, with `start_from`
 
     @classmethod
     def from_spec(cls, spec: Spec, modules: UserModules, tasks: TaskCache) -> Self:
@@ -38,6 +40,7 @@ class Setting:
         with blaming(spec.label("env")):
             env, env_references = _task(spec, modules, tasks)
             steps, episodes = spec.option("steps", env.default_steps), spec.option("eval_episodes")
+            points = spec.option("eval_points")
         with blaming(spec.label("method")):
             preset, search = spec.option("preset"), under("pbt", keys)
             given = under("method", keys) | _range_ends(search)
@@ -45,7 +48,7 @@ class Setting:
             ranges = among(declarations(method), search)
             options = among(population.OPTIONS, search)
             pbt = population.make_population(method, **ranges | options) if ranges else None
-            job = Job(env, method, steps, episodes, pbt)
+            job = Job(env, method, steps, episodes, pbt, points, spec.option("start_from") is not None)
             job.check()
         cells = {name: keys[name] for name in ("env", "method", "env_label", "method_label")}
         record = record_of(job, **cells, preset=preset_used(keys["method"], env, preset))
@@ -82,11 +85,12 @@ class Setting:
         modules.trace([job])
         of_task = modules.hashes(_modules_in([cells.env, *references.values()]))
         record = SettingRecord.model_validate(
-            record.model_dump(exclude={"published", "layout"})
+            record.model_dump(exclude={"published", "layout", "eval_points"})
             | {"env": values(env) | references, "files": _digests(job)}
             | {"sources": modules.hashes(record.sources) | of_task}
             | facts_for_reports(job, trained)
         )
+        record.held_out &= not record.scores_seen_slots
         return cls(setting_id(key, record.env, of_task | record.files, job.eval_episodes), job, record)
 
     @property
@@ -99,10 +103,21 @@ class Setting:
         def full_names(kind: str) -> dict[str, Any]:
             return {f"{kind}.{name.lower()}": v for name, v in (getattr(self.record, kind) or {}).items()}
 
-        with blaming(self.label):
-            variant = {"variant": spec.option("variant")} if "variant" in spec.values else {}
-        of_task = {"steps": self.job.steps, "eval_episodes": self.job.eval_episodes} | full_names("env")
-        of_method = {"preset": spec.option("preset")} | full_names("pbt") | variant | full_names("method")
+        def if_given(*names: str) -> dict[str, Any]:
+            with blaming(self.label):
+                return {name: spec.option(name) for name in names if name in spec.values}
+
+        of_task = (
+            {"steps": self.job.steps, "eval_episodes": self.job.eval_episodes}
+            | if_given("eval_points")
+            | full_names("env")
+        )
+        of_method = (
+            {"preset": spec.option("preset")}
+            | full_names("pbt")
+            | if_given("variant", "start_from")
+            | full_names("method")
+        )
         return spec.resolved(of_task | of_method)
 
     def add_cells(self, cells: Mapping[str, Any]) -> None:
@@ -122,6 +137,7 @@ def record_of(job: Job, **names: str) -> SettingRecord:
         method={name: value for name, value in values(job.method).items() if name not in searched},
         pbt={name.lower(): value for name, value in job.pbt.values().items()} if job.pbt else None,
         files=_digests(job),
+        eval_points=job.eval_points,
         **facts_for_reports(job, cells=cells),
     )
 
@@ -137,6 +153,9 @@ def identity(record: SettingRecord) -> dict[str, Any]:
         **{key: f"a file with the hash {code}" for key, code in record.files.items()},
         "steps": record.cells.steps,
         "eval_episodes": record.eval_episodes,
+        # They change no weight, but a run without these curves cannot stand in for one with them.
+        **({"eval_points": record.eval_points} if record.eval_points else {}),
+        **({"start_from": f"the policies of {record.start_from.setting}"} if record.start_from else {}),
         **{f"the code of {module}": code for module, code in record.sources.items()},
     }
 

@@ -2,6 +2,7 @@
 
 import contextlib
 import errno
+import hashlib
 import json
 import os
 import shutil
@@ -70,6 +71,13 @@ def load_arrays(path: Path) -> Arrays:
     if {name: _describe(array) for name, array in arrays.items()} != contents:
         raise DamagedFile(f"{path} does not match its checksums")
     return arrays
+
+
+def arrays_digest(arrays: Arrays) -> str:
+    hashed = hashlib.sha256()
+    for name in sorted(arrays):
+        hashed.update(name.encode() + arrays[name].tobytes())
+    return hashed.hexdigest()[:16]
 
 
 def _restore(path: Path) -> Arrays:

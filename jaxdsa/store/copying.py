@@ -1,9 +1,12 @@
 """Taking over finished runs from another run directory."""
 
 import hashlib
+import os
 import shutil
+from collections.abc import Collection
 from pathlib import Path
 
+from jaxdsa.store.files import folders_in, partial_path, write_atomic
 from jaxdsa.store.outcomes import Outcomes, batch_folder, read_batch
 
 
@@ -29,3 +32,23 @@ def copy_runs(source: Path, target: Path, wanted: set[str]) -> set[str]:
         ).write(new)
         copied.update(runs)
     return copied
+
+
+def kept_policies(directory: Path, name: str) -> Path:
+    """The place of the copy of what `start_from=name` uses. It is a run directory with only those runs."""
+    return directory / "inputs" / f"start-{hashlib.sha256(os.fsencode(name)).hexdigest()[:16]}"
+
+
+def keep_policies(directory: Path, name: str, source: Path, runs: set[str]) -> None:
+    path = kept_policies(directory, name)
+    if path.resolve() != source.resolve():
+        partial = partial_path(path)
+        write_atomic(partial / "meta.json", (source / "meta.json").read_bytes())
+        copy_runs(source, partial, runs)
+        shutil.rmtree(path, ignore_errors=True)
+        partial.rename(path)
+
+
+def drop_other_policies(directory: Path, names: Collection[str]) -> None:
+    for path in {*folders_in(directory / "inputs", "start-")} - {kept_policies(directory, n) for n in names}:
+        shutil.rmtree(path)

@@ -29,6 +29,16 @@ class Cells(pydantic.BaseModel, extra="allow"):
     steps_taken: int
 
 
+class WarmStart(pydantic.BaseModel):
+    """The policies that a setting's runs began from."""
+
+    folder: str  # as `start_from` gave it
+    setting: str  # the id of the setting that trained them
+    steps: int  # spent on each, over any earlier warm starts too
+    digests: dict[int, str]  # of each seed's arrays
+    seen: dict[str, float]  # by the hash of each file that they were trained on, the share that was held out
+
+
 class SettingRecord(ReportFacts):
     """What a reader needs to know of a setting without building its task or its method."""
 
@@ -38,7 +48,21 @@ class SettingRecord(ReportFacts):
     pbt: dict[str, Any] | None = None
     sources: dict[str, str] = pydantic.Field(default_factory=dict)
     files: dict[str, str] = pydantic.Field(default_factory=dict)  # hashes, by a key such as env.trace
+    eval_points: int = 0
+    start_from: WarmStart | None = None
     layout: dict[str, int] | None = None
+
+    @property
+    def seen(self) -> dict[str, float]:
+        """As in WarmStart, for this setting's own policies."""
+        share, earlier = self.env.get("held_out", 0), self.start_from.seen if self.start_from else {}
+        return earlier | {code: min(share, earlier.get(code, 1)) for code in self.files.values()}
+
+    @property
+    def scores_seen_slots(self) -> bool:
+        """Whether evaluation meets a part of a file that the policies trained on before their warm start."""
+        scored, seen = self.env.get("held_out") or 1, self.start_from.seen if self.start_from else {}
+        return any(seen.get(code, 1) < scored for code in self.files.values())
 
 
 class Meta(pydantic.BaseModel):

@@ -30,7 +30,7 @@ class Outcome(NamedTuple):
     broken_rule: Array | int = 0
 
 
-def _visible(method: Method, ts: TimeStep) -> TimeStep:
+def visible(method: Method, ts: TimeStep) -> TimeStep:
     """Every agent knows whether its action was carried out, so no method has to ask for `active`."""
     return ts.replace(
         extras={name: value for name, value in ts.extras.items() if name in (*method.reads, "active")}
@@ -47,7 +47,7 @@ def _rollout_state(
 def reset_env(key: Array, env: Env, method: Method) -> RolloutState:
     state, ts = env.reset(key)
     no_action = jnp.full(env.n_agents, -1, jnp.int32)
-    return _rollout_state(env, state, _visible(method, ts), no_action, jnp.int32(0), jnp.float32(0))
+    return _rollout_state(env, state, visible(method, ts), no_action, jnp.int32(0), jnp.float32(0))
 
 
 def play(
@@ -65,7 +65,7 @@ def play(
     state, ts = env.step(draws[0], current.state, actions)
     earned = current.earned + (ts.reward - ts.extras.get("shaping", 0.0)).mean()
     broken = broken_rule(env, current.view.action_mask, current.view.age + 1, ts)
-    ts = _visible(method, ts)
+    ts = visible(method, ts)
     current = _rollout_state(env, state, ts, actions, current.view.age + 1, earned)
     metrics = {name: jnp.float32(value) for name, value in {**ts.metrics, "return": current.earned}.items()}
     outcome = Outcome(ts.reward, ts.terminated, ts.terminated | ts.truncated, metrics, ts.weights, broken)

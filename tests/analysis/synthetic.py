@@ -46,7 +46,7 @@ def setting(label, scores, *, env="dsa", env_label=None, seeds=None, statuses=No
     info |= {"eval_episodes": 32, "evaluation_mode": "greedy", "privileges": [], "sources": {}}
     info |= {"files": {}, "pbt": None, "task_changes": info["env"], "method_changes": info["method"]}
     info |= {"trained_on": {"description": "", "values": {}}, "scored_on": None, "held_out": False}
-    info |= {"prices": {}, "cost_metric": None}
+    info |= {"prices": {}, "cost_metric": None, "start_from": None}
     info |= (DSA if env == "dsa" else OTHER) | extra
     identity = hashlib.sha256(json.dumps([cells, info]).encode()).hexdigest()[:12]
     seeds = list(seeds or range(n))

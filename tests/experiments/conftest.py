@@ -54,9 +54,9 @@ def started(monkeypatch):
     """The seeds of each block that starts from scratch."""
     seeds_seen, start = [], Engine.start
 
-    def recording(self, jobs, seeds):
+    def recording(self, jobs, seeds, policies):
         seeds_seen.append(list(seeds))
-        return start(self, jobs, seeds)
+        return start(self, jobs, seeds, policies)
 
     monkeypatch.setattr(Engine, "start", recording)
     return seeds_seen

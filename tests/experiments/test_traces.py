@@ -96,6 +96,9 @@ def test_policies_are_scored_on_all_of_an_unseen_trace_and_never_on_what_trained
     for share in (0, 0.5):
         with pytest.raises(ConfigError, match="slots that were trained on"):
             rescore.evaluate(Path("recorded"), [f"env.held_out={share}"], Path("c"))
+    assert plan_of("env.trace=day.npz", "start_from=recorded", *SHORT).settings[0].record.held_out
+    with pytest.raises(ConfigError, match=r"now holds out. Use env.held_out=0.25 or less"):
+        plan_of("env.trace=day.npz", "env.held_out=0.5", "start_from=recorded", *SHORT)
 
 
 def test_a_population_is_not_ranked_on_the_held_out_stretch():

@@ -10,7 +10,7 @@ import os
 import sys
 import sysconfig
 from collections import defaultdict
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from pathlib import Path
 from types import CodeType, FrameType, ModuleType
 from typing import Any
@@ -60,6 +60,14 @@ class ImportWatch(importlib.abc.MetaPathFinder):
     @property
     def is_active(self) -> bool:
         return self in _watches
+
+    def keep_loaded(self) -> Callable[[], contextlib.AbstractContextManager]:
+        """For code that runs after the watch has ended: a context in which its modules are imported again.
+
+        Outside it, the program's own modules of those names stay as they are.
+        """
+        names = {name.rsplit(".", up)[0] for name in self.modules for up in range(name.count(".") + 1)}
+        return functools.partial(_imported, {name: sys.modules[name] for name in names & sys.modules.keys()})
 
     def claim(self, name: str) -> None:
         """Count the package of this module as the user's, even if it is installed."""
@@ -217,6 +225,18 @@ class _Loader(importlib.machinery.SourceFileLoader):
     def get_code(self, fullname: str) -> CodeType:
         source = self.watch.content(Path(self.path).resolve()).data
         return self.source_to_code(self.get_data(self.path) if source is None else source, self.path)
+
+
+@contextlib.contextmanager
+def _imported(modules: dict[str, ModuleType]) -> Iterator[None]:
+    hidden = {name: sys.modules[name] for name in modules if name in sys.modules}
+    sys.modules.update(modules)
+    try:
+        yield
+    finally:
+        for name in modules:
+            sys.modules.pop(name, None)
+        sys.modules.update(hidden)
 
 
 @functools.cache

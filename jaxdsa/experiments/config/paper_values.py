@@ -12,7 +12,7 @@ from jaxdsa.store.facts import Published
 
 MAX_ROWS = 1_000
 _EXAMPLE = "{source: Table 1, method: vdn, throughput: 0.342}"
-_NAMING = ("env", "method", "preset", "variant", "steps", "eval_episodes")
+_NAMING = ("env", "method", "preset", "variant", "steps", "eval_episodes", "eval_points", "start_from")
 
 
 def match_published(config: Config, specs: list[Spec], jobs: list[Job]) -> list[list[Published]]:

@@ -19,7 +19,7 @@ from jaxdsa.methods import NO_PRESET, PRESETS
 from jaxdsa.settings import Declaration, parse
 from jaxdsa.store.meta import read_meta
 from jaxdsa.store.migration import current_config
-from jaxdsa.training.budget import MAX_STEPS
+from jaxdsa.training.budget import MAX_POINTS, MAX_STEPS
 from jaxdsa.training.evaluation import EVAL_EPISODES
 
 MAX_RUNS = 250_000
@@ -42,6 +42,16 @@ OPTIONS = {
         MAX_STEPS,
     ),
     "eval_episodes": Declaration(int, EVAL_EPISODES, "Fresh episodes that score a policy.", 1, 100_000),
+    "eval_points": Declaration(
+        int,
+        0,
+        "Times that the deployed policy is scored during training, for the eval_* curves.",
+        0,
+        MAX_POINTS,
+    ),
+    "start_from": Declaration(
+        str | None, None, "A run directory. Each run begins from its seed's policy there."
+    ),
     "n_seeds": Declaration(int, 8, "Run the seeds 0 to n - 1.", 1, MAX_RUNS),
     "seeds": Declaration(int, None, "The seeds themselves, in place of n_seeds.", 0, 2**32 - 1),
     "checkpoint_seconds": Declaration(
@@ -51,7 +61,10 @@ OPTIONS = {
 TOP_LEVEL = ("env", "method", "pbt", "published", *OPTIONS)
 _READ_APART = ("env", "method", "pbt", "published", "seeds", "n_seeds", "checkpoint_seconds")
 # Beside its own settings, each kind of entry decides these keys.
-DECIDES = {"env": ("env.", "steps", "eval_episodes"), "method": ("method.", "pbt.", "preset", "variant")}
+DECIDES = {
+    "env": ("env.", "steps", "eval_episodes", "eval_points"),
+    "method": ("method.", "pbt.", "preset", "variant", "start_from"),
+}
 
 
 Keys = dict[str, list[Any]]  # as they were written; several values are a sweep

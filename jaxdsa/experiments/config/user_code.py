@@ -223,4 +223,5 @@ class UserModules(contextlib.ExitStack):
 def modules_of(directory: Path, meta: Meta, allowed: Collection[str]) -> UserModules:
     """For a run directory. What it has no copy of is sought where its run found it, in it, and here."""
     first = [Path(meta.module_folder)] if meta.module_folder else []
+    allowed = [allowed] if isinstance(allowed, str) else allowed  # `in` would take any part of a string
     return UserModules([*first, directory.absolute(), Path.cwd()], allowed, Stored(directory, meta))

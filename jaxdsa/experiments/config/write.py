@@ -17,7 +17,13 @@ def resolved_config(
     """From the resolved spec and the job of each setting."""
     envs, methods = ([_entry(e, specs, jobs) for e in entries] for entries in (config.envs, config.methods))
     resolved: dict[str, Any] = {"env": envs, "method": methods}
-    for name, entries in (("preset", methods), ("steps", envs), ("eval_episodes", envs)):
+    for name, entries in (
+        ("preset", methods),
+        ("steps", envs),
+        ("eval_episodes", envs),
+        ("eval_points", envs),
+        ("start_from", methods),
+    ):
         if all(name in entry and entry[name] == entries[0][name] for entry in entries):
             resolved[name] = [entry.pop(name) for entry in entries][0]  # noqa: RUF015
     counted = config.seeds == list(range(len(config.seeds)))

@@ -13,7 +13,7 @@ import jax
 
 import jaxdsa
 from jaxdsa.analysis.text import file_stem
-from jaxdsa.compute.job import Job, policy_template
+from jaxdsa.compute.job import Job
 from jaxdsa.envs import Env, blank_time_step
 from jaxdsa.errors import ConfigError
 from jaxdsa.experiments.api import PathLike, set_up
@@ -59,7 +59,7 @@ def export(
             Setting.from_record(choice.setting, record, modules).job, row.iloc[0].to_dict()
         )
         require_exportable(job.method, label)
-        policies = saved.load_policies(directory, row, policy_template(job), label)
+        policies = saved.load_policies(directory, row, job, label)
         params = jax.tree.map(operator.itemgetter(0), policies.params)
         policy = onnx_policy(job.env, cast(Learner, job.method), params)
         description = _describe(choice, job, policy)

@@ -7,8 +7,8 @@ from typing import Any
 import jax
 import pandas as pd
 
-from jaxdsa.compute.engine import by_path
-from jaxdsa.compute.job import Job
+from jaxdsa.compute.engine import by_path, without_keys
+from jaxdsa.compute.job import Job, policy_template
 from jaxdsa.errors import ConfigError
 from jaxdsa.methods.protocol import Policy
 from jaxdsa.settings import declarations, read
@@ -36,17 +36,27 @@ def as_trained(job: Job, scores: dict[Any, Any]) -> Job:
     return dataclasses.replace(job, method=job.method.replace(**values)) if values else job
 
 
-def load_policies(directory: Path, runs: pd.DataFrame, template: Policy, label: str) -> Policy:
-    """The policies of `runs`, which are rows of one batch from `read_trained`, stacked in that order."""
+def stored_template(job: Job) -> Policy:
+    """The shapes and types of the job's policy as it is stored, with random keys as their integers."""
+    return jax.eval_shape(without_keys, policy_template(job))
+
+
+def read_policies(directory: Path, runs: pd.DataFrame) -> checkpoints.Arrays:
+    """The arrays of `runs`, which are rows of one batch from `read_trained`, stacked in that order."""
     try:
         arrays = checkpoints.load_policies(directory, str(runs["batch"].iloc[0]))
     except DamagedFile as error:
         raise ConfigError(f"{error}. Restore it from a copy, or train again into a new folder.") from None
+    return {name: array[runs["row"].to_numpy(int)] for name, array in arrays.items()}
+
+
+def load_policies(directory: Path, runs: pd.DataFrame, job: Job, label: str) -> Policy:
+    """The same as stacked policies of `job`, which trained them."""
+    arrays, template = read_policies(directory, runs), stored_template(job)
     needed = {name: leaf.shape for name, leaf in by_path(template).items()}
     if {name: array.shape[1:] for name, array in arrays.items()} != needed:
         raise ConfigError(
             f"The saved policies of {label} do not fit that method as it is now. "
             f"Use jaxdsa {runs['version'].iloc[0]}, which trained them."
         )
-    rows = runs["row"].to_numpy(int)
-    return jax.tree.unflatten(jax.tree.structure(template), [arrays[name][rows] for name in needed])
+    return jax.tree.unflatten(jax.tree.structure(template), [arrays[name] for name in needed])

@@ -21,14 +21,21 @@ class Choice(NamedTuple):
     seed: int
     record: SettingRecord
     note: str  # how the seed was chosen, if the user did not choose it
+    changes: tuple[str, ...] = ()  # the arguments that change the task
 
     @property
     def setting(self) -> str:
         return self.run.rpartition("-")[0]
 
 
-def choose_run(meta: Meta, trained: pd.DataFrame, arguments: Sequence[str]) -> Choice:
-    """The setting that the arguments leave, with the seed that they name or else its first good one."""
+def choose_run(
+    meta: Meta, trained: pd.DataFrame, arguments: Sequence[str], may_change: bool = False
+) -> Choice:
+    """The setting that the arguments leave, with the seed that they name or else its first good one.
+
+    If the task `may_change`, an `env.*` value that none of the settings has is a change. `trained.KEY` always
+    chooses.
+    """
     wanted = _parse(arguments)
     settings, seeds = meta.settings, meta.seeds
     if "run" in wanted:
@@ -42,16 +49,26 @@ def choose_run(meta: Meta, trained: pd.DataFrame, arguments: Sequence[str]) -> C
         text, planned = wanted.pop("seed"), seeds
         if not (seeds := [seed for seed in planned if _means(text, seed)]):
             raise ConfigError(f"There is no seed {text!r}. Choose one of: {_some(planned)}.")
+    of_task = {name: text for name, text in wanted.items() if may_change and name.startswith("env.")}
     for name, text in wanted.items():
-        settings = _narrowed(settings, name, text)
+        if name not in of_task:
+            settings = narrowed(settings, name.removeprefix("trained."), text)
+    changed = []
+    for name, text in of_task.items():
+        if fitting := _fitting(settings, name, text):
+            settings = fitting
+        else:
+            changed.append(name)
 
     # Protocols have no weights, so they do not make a choice ambiguous.
     settings = {key: record for key, record in settings.items() if not _is_protocol(record)} or settings
     if len(settings) > 1:
-        lines = "".join(f"\n  {line}" for line in _choices(list(settings.values()), meta.swept))
+        lines = "".join(f"\n  {line}" for line in telling_apart(list(settings.values()), meta.swept, changed))
         more = f"\n  ... and {len(settings) - _LISTED:,} more" if len(settings) > _LISTED else ""
         raise ConfigError(f"{len(settings):,} settings fit. Add one of these:{lines}{more}")
-    return _first_good_seed(*next(iter(settings.items())), seeds, trained)
+    # A change can reset other keys, so those that were given for the choice are kept too.
+    changes = tuple(f"{name}={text}" for name, text in of_task.items() if changed)
+    return _first_good_seed(*next(iter(settings.items())), seeds, trained)._replace(changes=changes)
 
 
 def _is_protocol(record: SettingRecord) -> bool:
@@ -74,7 +91,7 @@ def _parse(arguments: Sequence[str]) -> dict[str, str]:
     return wanted
 
 
-def _facts(record: SettingRecord) -> dict[str, Any]:
+def facts_of(record: SettingRecord) -> dict[str, Any]:
     """What a setting can be chosen by. `env` and `method` are the labels."""
     groups = {"env": record.env, "method": record.method}
     facts = {f"{kind}.{name.lower()}": cell(v) for kind, group in groups.items() for name, v in group.items()}
@@ -82,11 +99,21 @@ def _facts(record: SettingRecord) -> dict[str, Any]:
     return facts | {kind: facts.pop(f"{kind}_label") for kind in groups}
 
 
-def _narrowed(settings: dict[str, SettingRecord], name: str, text: str) -> dict[str, SettingRecord]:
-    facts = {key: _facts(record) for key, record in settings.items()}
-    known = {fact for each in facts.values() for fact in each}
-    if name not in known:
+def narrowed(settings: dict[str, SettingRecord], name: str, text: str) -> dict[str, SettingRecord]:
+    """The settings that have this value, of which there must be one at least."""
+    if fitting := _fitting(settings, name, text):
+        return fitting
+    facts = [facts_of(record) for record in settings.values()]
+    choices = dict.fromkeys(_spelt(each.get(name)) for each in facts)
+    if name not in (known := {fact for each in facts for fact in each}):
         raise unknown("key", name, {*known, "run", "seed"})
+    raise ConfigError(f"No run that fits has {name}={text}. Choose one of: {_some(list(choices))}.")
+
+
+def _fitting(settings: dict[str, SettingRecord], name: str, text: str) -> dict[str, SettingRecord]:
+    facts = {key: facts_of(record) for key, record in settings.items()}
+    if not any(name in each for each in facts.values()):
+        return {}
     values = {key: each.get(name) for key, each in facts.items()}
     fitting = (
         [key for key, value in values.items() if value == text]
@@ -94,9 +121,6 @@ def _narrowed(settings: dict[str, SettingRecord], name: str, text: str) -> dict[
         # A name serves for the entries that have other labels.
         or [key for key in settings if _means(text, getattr(settings[key].cells, name, values[key]))]
     )
-    if not fitting:
-        choices = dict.fromkeys(map(_spelt, values.values()))
-        raise ConfigError(f"No run that fits has {name}={text}. Choose one of: {_some(list(choices))}.")
     return {key: settings[key] for key in fitting}
 
 
@@ -118,15 +142,16 @@ def _some(values: list[Any]) -> str:
     return printable(", ".join(map(str, values[:_LISTED])) + ", ..." * (len(values) > _LISTED))
 
 
-def _choices(records: list[SettingRecord], swept: list[str]) -> list[str]:
+def telling_apart(records: list[SettingRecord], swept: list[str], changed: Sequence[str] = ()) -> list[str]:
     """For each of the first settings, the arguments that tell it from the others."""
-    facts, lines = [_facts(record) for record in records], []
+    facts, lines = [facts_of(record) for record in records], []
     for own in facts[:_LISTED]:
         rivals, words = facts, list[str]()
         for name in ("env", "method", *swept):
             alike = [other for other in rivals if other.get(name) == own.get(name)]
             if len(alike) < len(rivals):
-                rivals, words = alike, [*words, f"{name}={_spelt(own.get(name))}"]
+                key = f"trained.{name}" if name in changed else name
+                rivals, words = alike, [*words, f"{key}={_spelt(own.get(name))}"]
         lines.append(printable(shlex.join(words)))
     return lines
 

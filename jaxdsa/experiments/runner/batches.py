@@ -8,7 +8,7 @@ import pandas as pd
 
 import jaxdsa
 from jaxdsa.compute.engine import by_path
-from jaxdsa.experiments.runner.schedule import Run
+from jaxdsa.experiments.runner.schedule import PlannedRun
 from jaxdsa.experiments.setting import digest
 from jaxdsa.store import checkpoints
 from jaxdsa.store.outcomes import Outcomes, batch_folder
@@ -17,7 +17,7 @@ from jaxdsa.training.loop import Result
 Arrays = dict[str, np.ndarray]
 
 
-def save_finished(directory: Path, runs: list[Run], result: Result, pictured_seed: int) -> None:
+def save_finished(directory: Path, runs: list[PlannedRun], result: Result, pictured_seed: int) -> None:
     """`result` has a row for each run."""
     scores = score_table(
         runs,
@@ -37,11 +37,11 @@ def save_finished(directory: Path, runs: list[Run], result: Result, pictured_see
     outcomes.write(batch_folder(directory, _batch(runs)))
 
 
-def save_failed(directory: Path, runs: list[Run]) -> None:
+def save_failed(directory: Path, runs: list[PlannedRun]) -> None:
     Outcomes(score_table(runs, "failed")).write(batch_folder(directory, _batch(runs)))
 
 
-def score_table(runs: list[Run], status: Any, **metrics: dict[str, Any]) -> pd.DataFrame:
+def score_table(runs: list[PlannedRun], status: Any, **metrics: dict[str, Any]) -> pd.DataFrame:
     columns = {"run": [run.id for run in runs], "status": status, "version": jaxdsa.__version__}
     columns |= {"batch": _batch(runs), "row": range(len(runs))}
     for prefix, group in metrics.items():
@@ -49,7 +49,7 @@ def score_table(runs: list[Run], status: Any, **metrics: dict[str, Any]) -> pd.D
     return pd.DataFrame(columns)
 
 
-def episodes(runs: list[Run], episode: dict[str, Any], seed: int) -> dict[str, Arrays]:
+def episodes(runs: list[PlannedRun], episode: dict[str, Any], seed: int) -> dict[str, Arrays]:
     return {
         run.setting.id: {name: np.asarray(values[row]) for name, values in episode.items()}
         for row, run in enumerate(runs)
@@ -57,5 +57,5 @@ def episodes(runs: list[Run], episode: dict[str, Any], seed: int) -> dict[str, A
     }
 
 
-def _batch(runs: list[Run]) -> str:
+def _batch(runs: list[PlannedRun]) -> str:
     return f"batch-{digest([run.id for run in runs])}"

@@ -17,7 +17,7 @@ from jaxdsa.experiments.config.write import yaml_bytes
 from jaxdsa.experiments.runner.plan import Plan
 from jaxdsa.experiments.setting import identity
 from jaxdsa.settings import declarations
-from jaxdsa.store import inputs, write_atomic
+from jaxdsa.store import copying, inputs, write_atomic
 from jaxdsa.store.meta import Meta, SettingRecord, read_meta
 from jaxdsa.store.outcomes import Outcomes, read_outcomes
 
@@ -84,11 +84,22 @@ def read_continued(directory: Path, planned: Meta) -> tuple[Meta | None, Outcome
             raise ConfigError(
                 f"{directory} holds other results: {_difference(record, planned)}. {_ELSEWHERE}"
             )
+        if key in kept and (seed := _other_start(record, planned.settings[key])) is not None:
+            raise ConfigError(
+                f"{directory} holds other results: its seed {seed} of {record.cells.method_label!r} "
+                f"began from other weights than start_from now has. {_ELSEWHERE}"
+            )
     if kept and (dropped := sorted(set(old.seeds) - set(planned.seeds))):
         raise ConfigError(
             f"{directory} holds other results: its seed {dropped[0]} is not in this plan. {_ELSEWHERE}"
         )
     return old, outcomes
+
+
+def _other_start(old: SettingRecord, new: SettingRecord) -> int | None:
+    """The first seed whose starting weights differ, as they may if their setting was trained again."""
+    then, now = (record.start_from.digests if record.start_from else {} for record in (old, new))
+    return next((seed for seed in then if now.get(seed, then[seed]) != then[seed]), None)
 
 
 def _difference(record: SettingRecord, planned: Meta) -> str:
@@ -108,7 +119,9 @@ def _difference(record: SettingRecord, planned: Meta) -> str:
     key, value = nearest[0]
     if key.startswith("the code of"):
         return f"{key} has changed since {runs}"
-    return f"{runs} have {key}={old.get(key)!r}, where this plan has {value!r}"
+    absent = 0 if key == "eval_points" else None
+    then, now = (absent if each is None else each for each in (old.get(key), value))
+    return f"{runs} have {key}={then!r}, where this plan has {now!r}"
 
 
 @contextlib.contextmanager
@@ -133,12 +146,16 @@ def locked(directory: Path) -> Iterator[None]:
 
 
 def write_plan(directory: Path, meta: Meta, plan: Plan | None = None) -> None:
-    """With `plan`, the folder gets copies of the user's code and files."""
+    """With `plan`, the folder gets copies of the user's code and files, and of the policies to start from."""
     # In this order, a folder that has a meta.json can always be resumed.
     write_atomic(directory / "config.yaml", yaml_bytes(meta.config))
     if plan and plan.code:
         inputs.keep_code(directory, plan.code, plan.code_contents)
     for file in plan.files if plan else ():
         inputs.keep_file(directory, file, file.digest, file.path)
+    starts = plan.start_folders if plan else {}
+    for name, found in starts.items():
+        copying.keep_policies(directory, name, *found)
     meta.write(directory)
     inputs.drop_other_code(directory, meta.code)
+    copying.drop_other_policies(directory, starts)

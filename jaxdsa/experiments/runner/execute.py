@@ -12,6 +12,8 @@ from rich.console import Console
 from jaxdsa.compute import hosts
 from jaxdsa.errors import ConfigError
 from jaxdsa.experiments.runner.directory import keep_ids, locked, new_meta, read_continued, write_plan
+from jaxdsa.experiments.runner.live import LiveLogs
+from jaxdsa.experiments.runner.loggers import open_loggers
 from jaxdsa.experiments.runner.overview import describe_plan, describe_totals
 from jaxdsa.experiments.runner.plan import Plan
 from jaxdsa.experiments.runner.progress import Bar
@@ -29,9 +31,20 @@ from jaxdsa.store.results import merge_batches
 class Execution:
     """Every host trains its own blocks. The first also holds the lock and writes tables and report."""
 
-    def __init__(self, plan: Plan, directory: Path, console: Console, siblings: Sequence[Path] = ()) -> None:
-        """`siblings` are the folders of a suite. Runs that they have finished are copied, not repeated."""
+    def __init__(
+        self,
+        plan: Plan,
+        directory: Path,
+        console: Console,
+        logs: Sequence[str] = (),
+        siblings: Sequence[Path] = (),
+    ) -> None:
+        """`logs` may name "tensorboard" and "wandb".
+
+        `siblings` are the folders of a suite. Runs that they have finished are copied, not repeated.
+        """
         self.plan, self.directory, self.console, self.siblings = plan, directory, console, siblings
+        self.logs, self.loggers = logs, open_loggers(logs, directory, plan.swept)
 
     def inspect(self) -> None:
         """Find what is done, and lay out the rest. Nothing is written.
@@ -71,7 +84,13 @@ class Execution:
         keep_ids(self.plan, self.directory)
         self.inspect()
         groups = schedule(self.plan, self.finished, self.layouts, self.saved)
-        self.console.print(describe_plan(self.plan, groups, self.directory, with_memory=True), soft_wrap=True)
+        self._describe(groups, with_memory=True)
+
+    def _describe(self, groups: list[list[Block]], with_memory: bool) -> None:
+        names = [logger.name for logger in self.loggers]
+        self.console.print(
+            describe_plan(self.plan, groups, self.directory, with_memory, names), soft_wrap=True
+        )
 
     def run(self) -> Results:
         if len(set(map(str, hosts.on_each(lambda: [self.plan.digest, jax.local_device_count()])))) > 1:
@@ -80,9 +99,7 @@ class Execution:
         with contextlib.ExitStack() as held, deferred_signals() as self.stop:
             finished, layouts, saved = hosts.on_first(lambda: self._open(held))
             groups = schedule(self.plan, set(finished), layouts, saved)
-            self.console.print(
-                describe_plan(self.plan, groups, self.directory, with_memory=False), soft_wrap=True
-            )
+            self._describe(groups, with_memory=False)
             try:
                 signal_number = self._work_together(groups)
             except hosts.HostLost as lost:
@@ -104,7 +121,9 @@ class Execution:
             return "the same command"
         modules = dict.fromkeys(module for setting in self.plan.settings for module in setting.record.sources)
         allowed = [word for module in modules for word in ("--allow-import", module)]
-        return shlex.join(["jaxdsa", "resume", str(self.directory), *allowed])
+        return shlex.join(
+            ["jaxdsa", "resume", str(self.directory), *allowed, *(f"--{name}" for name in self.logs)]
+        )
 
     @property
     def _stopped(self) -> str:
@@ -143,7 +162,9 @@ class Execution:
 
     def _work(self, groups: list[list[Block]]) -> tuple[dict[str, float], int]:
         with Bar(self.console.quiet) as bar:
-            worker = Worker(self.directory, self.plan, self.stop, bar, self._publish)
+            worker = Worker(
+                self.directory, self.plan, self.stop, bar, LiveLogs(self.plan, self.loggers), self._publish
+            )
             worker.run(groups)
         return worker.totals, self.stop.signal_number
 

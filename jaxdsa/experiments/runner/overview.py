@@ -1,7 +1,7 @@
 """The plan as printed before a run, with what makes a slip visible, and the totals printed after it."""
 
 from collections import Counter
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Sequence
 from pathlib import Path
 from typing import Any
 
@@ -9,6 +9,7 @@ import jax
 
 from jaxdsa.compute import hosts
 from jaxdsa.compute.blocks import block_bytes
+from jaxdsa.experiments.runner.live import logged_runs
 from jaxdsa.experiments.runner.plan import Plan
 from jaxdsa.experiments.runner.schedule import Block, label_of, runs_of
 from jaxdsa.store.facts import spell
@@ -16,7 +17,9 @@ from jaxdsa.store.facts import spell
 _MOST_LINES = 24
 
 
-def describe_plan(plan: Plan, groups: list[list[Block]], directory: Path, with_memory: bool) -> str:
+def describe_plan(
+    plan: Plan, groups: list[list[Block]], directory: Path, with_memory: bool, loggers: Sequence[str] = ()
+) -> str:
     """Working out memory traces each shape again, so only a dry run waits for it."""
     n_runs = len(plan.settings) * len(plan.seeds)
     finished = n_runs - sum(len(runs_of(group)) for group in groups)
@@ -24,15 +27,18 @@ def describe_plan(plan: Plan, groups: list[list[Block]], directory: Path, with_m
     devices = Counter(device.device_kind for device in jax.devices())
     where = ", ".join(_count(n, f"{kind} device") for kind, n in devices.items())
     code = [path for path, content in plan.code_contents.items() if content.data is not None]
-    copies = [*sorted(map(str, plan.files)), *code]
+    copies = [*sorted(map(str, plan.files)), *code, *(f"policies of {name}" for name in plan.start_folders)]
+    logged = f"{len(logged_runs(plan)):,} of {_count(n_runs, 'run')}"
     sections = {
         "Runs": [runs + (f"; {finished:,} already finished" if finished else "")],
         "Tasks": _first(_tasks(plan)),
         "Methods": _first(_changed_methods(plan)),
+        "Start": _first(_starts(plan)),
         "Sweeps": [f"{name} = {', '.join(_swept_values(plan, name)):.200}" for name in plan.swept],
         "Work": [f"{_count(len(groups), 'compilation')} on {where}"],
         "": [_group(group, with_memory) for group in groups[:_MOST_LINES]] + _more(groups),
         "Copies": [f"{', '.join(copies):.200}"] if copies else [],
+        "Logs": [f"{' and '.join(loggers)}, for {logged}"] if loggers else [],
         "Output": [str(directory)],
         "Hosts": [f"{hosts.count()}, which share the work"] if hosts.count() > 1 else [],
     }
@@ -93,6 +99,12 @@ def _changed_methods(plan: Plan) -> Iterator[str]:
             variant = getattr(record.cells, "variant", None)
             name = record.cells.method_label + (f" variant={variant}" if variant else "")
             yield f"{name} ({record.cells.preset}): {spell(changes)}"
+
+
+def _starts(plan: Plan) -> Iterator[str]:
+    for setting in plan.settings:
+        if start := setting.record.start_from:
+            yield f"{setting.label}: {start.folder}, setting {start.setting}, of {start.steps:,} steps"
 
 
 def _unswept(plan: Plan, kind: str, changes: dict[str, Any]) -> dict[str, Any]:

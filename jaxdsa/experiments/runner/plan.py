@@ -11,6 +11,7 @@ from jaxdsa.experiments.config.read import DECIDES, Config
 from jaxdsa.experiments.config.sweeps import Spec, expand
 from jaxdsa.experiments.config.user_code import UserModules
 from jaxdsa.experiments.config.write import resolved_config
+from jaxdsa.experiments.policies.warm_start import StartFolder, attach_policies
 from jaxdsa.experiments.setting import Setting, TaskCache, data_files, digest, identity, setting_id
 from jaxdsa.settings import DataFile
 from jaxdsa.store.inputs import Content, KeptCode
@@ -28,10 +29,12 @@ class Plan:
     code: KeptCode | None
     code_contents: dict[str, Content]
     files: set[DataFile]
+    start_folders: dict[str, StartFolder]  # by the value of `start_from`
 
     @property
     def digest(self) -> str:
-        return digest([[setting.id for setting in self.settings], self.seeds])
+        starts = [start.digests for setting in self.settings if (start := setting.record.start_from)]
+        return digest([[setting.id for setting in self.settings], self.seeds, *starts])
 
     @property
     def default_directory(self) -> Path:
@@ -49,12 +52,18 @@ def make_plan(config: Config, modules: UserModules) -> Plan:
     published = match_published(config, specs, jobs)
     modules.trace(setting.job for setting in settings if setting.record.sources)
 
-    by_id: dict[str, Setting] = {}
+    warm: dict[str, list[Setting]] = {}
     for spec, setting, values in zip(specs, settings, published, strict=True):
-        record = setting.record
         # Tracing may have shown that the user's code reads further files.
-        record.sources, record.published = modules.hashes(record.sources), values
+        setting.record.sources, setting.record.published = modules.hashes(setting.record.sources), values
         setting.add_cells({name: spec.values.get(name) for name in swept if name != "preset"})
+        if setting.job.warm_start:
+            warm.setdefault(spec.values["start_from"], []).append(setting)
+    start_folders = {name: attach_policies(name, each, config.seeds, modules) for name, each in warm.items()}
+
+    by_id: dict[str, Setting] = {}
+    for spec, setting in zip(specs, settings, strict=True):
+        record = setting.record
         setting.id = setting_id(identity(record))
         if setting.id in by_id and by_id[setting.id].record.cells != record.cells:
             # Equal settings under another label keep a row of their own.
@@ -72,10 +81,11 @@ def make_plan(config: Config, modules: UserModules) -> Plan:
         swept=swept,
         config=resolved_config(config, specs, jobs, published),
         checkpoint_seconds=config.checkpoint_seconds,
-        module_folder=modules.home if code or files else None,
+        module_folder=modules.home if code or files or warm else None,
         code=code,
         code_contents=contents,
         files=files,
+        start_folders=start_folders,
     )
 
 

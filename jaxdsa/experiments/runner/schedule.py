@@ -16,7 +16,7 @@ from jaxdsa.store.meta import run_id
 Layouts = dict[str, dict[str, int]]  # by setting
 
 
-class Run(NamedTuple):
+class PlannedRun(NamedTuple):
     setting: Setting
     seed: int
 
@@ -28,7 +28,7 @@ class Run(NamedTuple):
 class Block(NamedTuple):
     """Runs that train together. Without a layout, their job could not even be traced."""
 
-    runs: list[Run]
+    runs: list[PlannedRun]
     layout: Layout | None
 
     @property
@@ -41,7 +41,7 @@ class Block(NamedTuple):
         return self.runs[0].setting.job
 
 
-def runs_of(blocks: list[Block]) -> list[Run]:
+def runs_of(blocks: list[Block]) -> list[PlannedRun]:
     return [run for block in blocks for run in block.runs]
 
 
@@ -99,7 +99,7 @@ def schedule(
             fields = layouts.get(settings[0].id)
             layout = Layout(**fields) if fields else None
             width = layout.width if layout else len(runs)
-            together: dict[tuple[str, ...], list[Run]] = {}
+            together: dict[tuple[str, ...], list[PlannedRun]] = {}
             for run in runs:
                 together.setdefault(saved_in.get(run.id, ()), []).append(run)
             parts = [each[i : i + width] for each in together.values() for i in range(0, len(each), width)]
@@ -117,6 +117,6 @@ def share(groups: list[list[Block]], host: int, n_hosts: int) -> list[list[Block
     return shares
 
 
-def unfinished(settings: list[Setting], seeds: list[int], finished: Collection[str]) -> list[Run]:
-    runs = (Run(setting, seed) for setting in settings for seed in seeds)
+def unfinished(settings: list[Setting], seeds: list[int], finished: Collection[str]) -> list[PlannedRun]:
+    runs = (PlannedRun(setting, seed) for setting in settings for seed in seeds)
     return [run for run in runs if run.id not in finished]

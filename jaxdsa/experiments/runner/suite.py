@@ -28,14 +28,14 @@ class Suite:
     def members(self) -> list[tuple[Plan, Path]]:
         return [(plan, self.directory / name) for name, plan in self.plans.items()]
 
-    def run(self, console: Console) -> Results:
+    def run(self, console: Console, logs: list[str]) -> Results:
         for plan, directory in self.members:
             keep_ids(plan, directory)
         hosts.on_first(lambda: self._check(console))
         folders, parts = [directory for _, directory in self.members], []
         for number, (plan, directory) in enumerate(self.members, start=1):
             console.print(f"\nExperiment {number} of {len(folders)}: {directory.name!r}", soft_wrap=True)
-            parts.append(Execution(plan, directory, console, siblings=folders).run())
+            parts.append(Execution(plan, directory, console, logs, siblings=folders).run())
 
         # Imported late: SciPy and Matplotlib would delay the first step by seconds.
         from jaxdsa.analysis import summarise

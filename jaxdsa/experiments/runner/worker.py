@@ -18,12 +18,14 @@ from jaxdsa.compute.blocks import choose_layout
 from jaxdsa.compute.engine import Engine
 from jaxdsa.envs.checker import describe_broken_rule
 from jaxdsa.experiments.runner import batches
+from jaxdsa.experiments.runner.live import LiveLogs
 from jaxdsa.experiments.runner.plan import Plan
 from jaxdsa.experiments.runner.progress import Bar
-from jaxdsa.experiments.runner.schedule import Block, Run, label_of, runs_of
+from jaxdsa.experiments.runner.schedule import Block, PlannedRun, label_of, runs_of
 from jaxdsa.experiments.runner.signals import StopRequest
 from jaxdsa.store import states
 from jaxdsa.store.migration import migrate_state
+from jaxdsa.training.budget import steps_per_update
 from jaxdsa.training.loop import Result
 
 CHUNK_SECONDS = 2.0  # each call allocates its working memory anew, so short chunks lose time
@@ -65,15 +67,19 @@ class Worker:
         plan: Plan,
         stop: StopRequest,
         bar: Bar,
+        logs: LiveLogs,
         publish: Callable[[dict[str, float]], Any],
     ) -> None:
         self.directory, self.plan, self.stop, self.bar, self.publish = directory, plan, stop, bar, publish
+        self.logs = logs
         self.totals: dict[str, float] = defaultdict(int)
         chosen = plan.checkpoint_seconds
         self.state_pace = Pace(CHECKPOINT_SECONDS, math.inf) if chosen is None else Pace(chosen, chosen)
         self.batch_pace = Pace(0, self.state_pace.soonest)
         self.publish_pace = Pace(0, math.inf)
-        self.unsaved: list[tuple[Block, list[Run], Result]] = []  # each with the runs that did not fail
+        self.unsaved: list[
+            tuple[Block, list[PlannedRun], Result]
+        ] = []  # each with the runs that did not fail
         self.errors_shown: set[str] = set()
         self.chunk = 1
 
@@ -94,7 +100,7 @@ class Worker:
         self.chunk = 1
         for block in group:
             if not self.stop:
-                with self._failing([block]), contextlib.suppress(_Stopped):
+                with self._failing([block]), contextlib.suppress(_Stopped), contextlib.closing(self.logs):
                     self._train(engine, block)
         self._save_batch()
 
@@ -117,6 +123,9 @@ class Worker:
             if stopping:
                 raise _Stopped
 
+        def curves() -> dict[str, np.ndarray]:
+            return engine.curves(state)
+
         while done < job.n_updates:
             count = min(self.chunk, job.n_updates - done)
             state = self._advance(engine, state, count)
@@ -125,7 +134,8 @@ class Worker:
             self.bar.advance(count * stride)
             if self.batch_pace.due:
                 self._save_batch()
-            if done < job.n_updates:
+            if done < job.n_updates:  # the last point waits for the final evaluation
+                self.logs.update(block.runs, done * steps_per_update(job.method), curves)
                 pause()
 
         if job.choosing_steps * len(block.runs) > _LONG_CHOICE_STEPS:
@@ -139,7 +149,9 @@ class Worker:
         sound = np.flatnonzero(broken == 0)
         if sound.size:
             runs = [block.runs[row] for row in sound]
-            self.unsaved.append((block, runs, jax.tree.map(lambda leaf: leaf[sound], result)))
+            result = jax.tree.map(lambda leaf: leaf[sound], result)
+            self.unsaved.append((block, runs, result))
+            self.logs.finish(runs, result)
 
     def _take_up(self, engine: Engine, block: Block) -> tuple[int, Any]:
         """The updates done, and the state to go on from."""
@@ -152,8 +164,10 @@ class Worker:
                 stacklevel=2,
             )
             states.drop_state(self.directory, saved.block)
+        jobs, seeds = [run.setting.job for run in block.runs], [run.seed for run in block.runs]
+        starts = [run.setting.starts.get(run.seed) for run in block.runs]
         with self._timing("run_seconds"):
-            return 0, engine.start([run.setting.job for run in block.runs], [run.seed for run in block.runs])
+            return 0, engine.start(jobs, seeds, jax.tree.map(lambda *rows: np.stack(rows), *starts))
 
     def _advance(self, engine: Engine, state: Any, count: int) -> Any:
         """Take `count` updates, and size the next chunk by how long they took."""
@@ -193,7 +207,7 @@ class Worker:
                 runs_of(blocks), f"Runs of {label_of(blocks)} failed:\n{traceback.format_exc()}", str(error)
             )
 
-    def _fail(self, runs: list[Run], message: str, cause: str | None = None) -> None:
+    def _fail(self, runs: list[PlannedRun], message: str, cause: str | None = None) -> None:
         """Each cause is shown once."""
         if (cause or message) not in self.errors_shown:
             self.errors_shown.add(cause or message)

@@ -12,7 +12,7 @@ from jaxdsa.errors import ConfigError
 from jaxdsa.experiments import api
 from jaxdsa.experiments.policies.rescore import evaluate
 from jaxdsa.store import checkpoints
-from tests.experiments.helpers import TINY_TASK, snapshot
+from tests.experiments.helpers import RELEASE, TINY_TASK, snapshot
 
 
 def test_saved_policies_repeat_their_scores_and_meet_new_conditions(reference, finished):
@@ -35,12 +35,20 @@ def test_saved_policies_repeat_their_scores_and_meet_new_conditions(reference, f
         ("env.p_onn=0.1", "Did you mean 'p_on'"),
         ("env.p_on=0.1,.1", "repeated"),
         ("method.alpha=0.2", "trains nothing"),
+        ("method=greedy,vdn", "method=vdn. Choose one of: greedy"),
     ],
 )
 def test_impossible_changes_are_explained(finished, argument, message):
     with pytest.raises(ConfigError, match=message):
         evaluate(finished, [argument], Path("b"))
     assert not Path("b").exists()
+
+
+def test_only_the_named_methods_are_scored():
+    runs = evaluate(RELEASE / "gru", ["method=MAPPO"], Path("b"), quiet=True).runs
+    then = pd.read_csv(RELEASE / "gru" / "runs.csv").query("method == 'mappo'")
+    assert list(runs["method"]) == ["mappo"] * 2
+    np.testing.assert_allclose(runs["eval_throughput"], then["eval_throughput"], rtol=1e-4)
 
 
 def test_the_trained_folder_cannot_be_the_output(finished):

@@ -25,14 +25,14 @@ def choose():
     settings = {setting.id: setting.record for setting in plan.settings}
     meta = Meta(versions={}, devices=[], config={}, swept=plan.swept, seeds=plan.seeds, settings=settings)
 
-    def choose(*arguments, status=("ok", "ok", "ok")):
+    def choose(*arguments, status=("ok", "ok", "ok"), may_change=False):
         rows = [
             {"run": run_id(key, seed), "status": each, "eval_throughput": -seed}
             for key in settings
             for seed, each in zip(plan.seeds, status, strict=True)
             if each
         ]
-        return choose_run(meta, pd.DataFrame(rows).set_index("run"), arguments)
+        return choose_run(meta, pd.DataFrame(rows).set_index("run"), arguments, may_change)
 
     return choose
 
@@ -50,6 +50,13 @@ def test_a_run_is_chosen_however_it_is_spelt(choose):
     assert (choice.record.env["n_agents"], choice.seed, choice.note) == (10, 4, "")
     assert choose(f"run={choice.run}") == choice
     assert choose("env.n_agents=2", *ONE[1:]) == choose(*ONE)
+
+
+def test_a_value_of_the_task_chooses_if_a_run_has_it_and_is_otherwise_a_change(choose):
+    assert choose("env.n_agents=2", *ONE[1:], may_change=True) == choose(*ONE)
+    for task in ("env=small", "trained.env.n_agents=2"):
+        choice = choose("env.n_agents=10", task, *ONE[1:], may_change=True)
+        assert (choice.run, choice.changes) == (choose(*ONE).run, ("env.n_agents=10",))
 
 
 def test_the_default_seed_is_the_first_good_one_and_not_the_best(choose):

@@ -21,27 +21,13 @@ from jaxdsa.experiments.runner import schedule, signals, worker
 from jaxdsa.experiments.runner.directory import locked
 from jaxdsa.experiments.runner.signals import Interrupted
 from jaxdsa.store import checkpoints
-from tests.experiments.helpers import TINY, TINY_TASK, plan_of, snapshot
+from tests.experiments.helpers import TINY, TINY_TASK, after_chunk, plan_of, snapshot
 
 SWEEP = (*TINY_TASK, "method=greedy", "method.alpha=0.1,0.5")
 
 
 def runs_csv(directory):
     return Path(directory, "runs.csv").read_bytes()
-
-
-def after_chunk(monkeypatch, number, action):
-    """With checkpoint_seconds=0 a chunk is one update, and a block of the tiny experiment has four."""
-    advance, calls = Engine.advance, []
-
-    def counting(self, state, count):
-        calls.append(count)
-        if len(calls) == number:
-            action()
-        return advance(self, state, count)
-
-    monkeypatch.setattr(Engine, "advance", counting)
-    return calls
 
 
 def test_a_seed_is_train_with_that_key(reference):
@@ -53,6 +39,22 @@ def test_a_seed_is_train_with_that_key(reference):
     curve = reference.curves[reference.curves["run"] == row["run"]]
     assert list(curve["steps"]) == [120, 240, 360, 480]
     np.testing.assert_allclose(curve["throughput"], alone.curve["throughput"], rtol=1e-5)
+
+
+def test_eval_points_add_curves_and_change_no_score_and_no_id_at_0(reference):
+    results = jaxdsa.run(*TINY, "eval_points=2", out="a", quiet=True)
+    scores = reference.runs.filter(regex="^(train|eval)_").columns
+    pd.testing.assert_frame_equal(results.runs[scores], reference.runs[scores], rtol=1e-5)
+    points = results.curves.pivot(index="run", columns="steps", values="eval_throughput").dropna(axis=1)
+    assert list(points) == [240, 480]
+    np.testing.assert_allclose(points[480][results.runs["run"]], results.runs["eval_throughput"], rtol=1e-5)
+
+    assert plan_of(*TINY, "eval_points=0").digest == plan_of(*TINY).digest
+    assert plan_of("a/config.yaml").digest == plan_of(*TINY, "eval_points=2").digest
+    with pytest.raises(ConfigError, match="eval_points=2, where this plan has 0"):
+        jaxdsa.run(*TINY, out="a")
+    with pytest.raises(ConfigError, match="Lower it to 4"):
+        plan_of(*TINY, "eval_points=5")
 
 
 def test_the_files_say_what_the_results_say(reference):
