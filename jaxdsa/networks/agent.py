@@ -140,10 +140,15 @@ class AgentNetwork(nn.Module):
     @nn.nowrap
     def of_agent(self, params: Any, index: Array) -> tuple["AgentNetwork", Any]:
         """The network and weights of a team of one, with this agent's ID and any weights of its own."""
+
+        def own(leaf: Array) -> Array:
+            # Not clipped, so that an exported model refuses an index past the team.
+            return (
+                jnp.asarray(leaf).at[index[None]].get(mode="promise_in_bounds", wrap_negative_indices=False)
+            )
+
         weights = {
-            name: jax.tree.map(lambda leaf: jnp.asarray(leaf)[index][None], tree)
-            if name == "identity" or not self.spec.shared
-            else tree
+            name: jax.tree.map(own, tree) if name == "identity" or not self.spec.shared else tree
             for name, tree in params["params"].items()
         }
         return self.clone(spec=dataclasses.replace(self.spec, n_agents=1)), params | {"params": weights}

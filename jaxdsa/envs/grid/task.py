@@ -120,7 +120,8 @@ class GridTask(Env):
         numbers = np.arange(owner.max() + 1, dtype=np.int32)
         table = scene.global_state * (owner == numbers[:, None])
         order = np.stack([numbers, np.r_[1, 0, numbers[2:]]]).astype(np.int32)
-        return Entities(table, jnp.ones(len(table), bool), table[order], jnp.asarray(order))
+        seen = scene.obs[:, None] * (owner == order[..., None])
+        return Entities(table, jnp.ones(len(table), bool), seen, jnp.asarray(order))
 
     def snapshot(self, state: State) -> dict[str, Array]:
         things = {

@@ -43,7 +43,7 @@ def export(
     quiet: bool = False,
 ) -> Path:
     """Write the policy of the run that the key=value arguments choose, and return the ONNX file's path."""
-    if importlib.util.find_spec("onnx") is None:
+    if not all(map(importlib.util.find_spec, ("onnx", "onnxruntime", "jax2onnx"))):
         raise ConfigError('Exporting needs ONNX. In the jaxdsa folder, run: pip install ".[onnx]"')
     from jaxdsa.experiments.policies.onnx import onnx_policy, require_exportable
 
@@ -61,7 +61,7 @@ def export(
         require_exportable(job.method, label)
         policies = saved.load_policies(directory, row, job, label)
         params = jax.tree.map(operator.itemgetter(0), policies.params)
-        policy = onnx_policy(job.env, cast(Learner, job.method), params)
+        policy = onnx_policy(job.env, cast(Learner, job.method), params, label)
         description = _describe(choice, job, policy)
     _write(path, policy, description)
     for line in _summary(path, description, choice.note):

@@ -1,24 +1,34 @@
-"""A deployed learner's `act` as an ONNX model."""
+"""A deployed learner as an ONNX model, which is checked against the learner's own `act`."""
 
+import dataclasses
+from collections.abc import Callable, Iterator
 from typing import Any, NamedTuple
 
 import jax
+import jax.numpy as jnp
 import numpy as np
 import onnx
+from jax import Array
 
-from jaxdsa.envs import Env, blank_time_step
+from jaxdsa.compute.devices import on_cpu
+from jaxdsa.envs import Env, View
 from jaxdsa.errors import ConfigError
+from jaxdsa.experiments.policies.agent_step import AgentStep, flat_carry
+from jaxdsa.experiments.policies.convert import Port, convert, runner
 from jaxdsa.methods.actor_critic import ActorCritic
 from jaxdsa.methods.learner import Learner
-from jaxdsa.methods.parts.exploration import Boltzmann, EpsilonGreedy
 from jaxdsa.methods.protocol import Method
 from jaxdsa.methods.q_learning import QLearner
-from jaxdsa.methods.sampling import COLDEST
-from jaxdsa.networks.onnx_graph import AgentNodes, Graph, Port
+from jaxdsa.networks.encoders import SeenEntities
+from jaxdsa.training.rollout import play, reset_env
 
-# What the graph repeats. A subclass that replaces one of these acts in a way that the graph does not.
-_ACTING = ("act", "step_network", "inputs", "agents", "begin", "draw", "observe")
-_MAX_BYTES = 2**31 - 2**24  # Protobuf's limit, less room for the nodes
+# `AgentStep` stands in for these, so it would miss what a subclass adds to them.
+_ACTING = ("act", "step_network", "begin", "draw", "observe")
+_NOT_OBSERVED = {"global_state": "the global state", "extras": "the task's extras"}
+# The check plays two episodes of at most this many steps, and follows at most this many agents.
+_STEPS, _AGENTS = 32, 16
+
+Rows = dict[str, np.ndarray]
 
 
 class OnnxPolicy(NamedTuple):
@@ -27,100 +37,151 @@ class OnnxPolicy(NamedTuple):
     outputs: list[Port]
 
 
+class _Played(NamedTuple):
+    example: View
+    age: np.ndarray  # [T]
+    alive: np.ndarray  # [T, agents]
+    given: Rows  # [T, agents, ...] under the names of a model's inputs
+    expected: Rows  # and of its outputs
+
+
 def require_exportable(method: Method, label: str) -> None:
     base = next((cls for cls in (QLearner, ActorCritic) if isinstance(method, cls)), None)
-    if hasattr(getattr(method, "encoder", None), "heads"):
-        reason = "its agents read the task's table of entities, and not an observation"
-    elif base is None:
+    if base is None:
         reason = "it acts by code of its own, and not by jaxdsa's agent network"
     elif own := [name for name in _ACTING if getattr(type(method), name) is not getattr(base, name)]:
         reason = f"it acts by its own `{own[0]}`"
-    elif isinstance(method, QLearner) and not any(_chooses_as(method, r) for r in (EpsilonGreedy, Boltzmann)):
-        reason = "its exploration rule chooses by its own `probabilities`"
     else:
         return
     raise ConfigError(
-        f"{label} cannot be exported: {reason}. "
-        "Choose a learner with an MLP or a GRU, such as mappo or qmix, with any mixer or critic."
+        f"{label} cannot be exported: {reason}. Choose a learner, such as mappo or qmix, with any parts."
     )
 
 
-def _chooses_as(method: QLearner, rule: type[EpsilonGreedy | Boltzmann]) -> bool:
-    return type(method.exploration).probabilities is rule.probabilities
-
-
-def _temperature(method: Any) -> float | None:
-    """What the scores are divided by before the softmax, or None for a greedy policy."""
-    if isinstance(method, ActorCritic):
-        return 1.0
-    return float(method.exploration.temperature_end) if _chooses_as(method, Boltzmann) else None
-
-
-def onnx_policy(env: Env, method: Learner, params: Any) -> OnnxPolicy:
+def onnx_policy(env: Env, method: Learner, params: Any, label: str) -> OnnxPolicy:
     """`method` must have passed `require_exportable`."""
-    weights = jax.tree.map(np.asarray, params["params"])
-    if sum(leaf.nbytes for leaf in jax.tree.leaves(weights)) > _MAX_BYTES:
-        raise ConfigError("The weights pass the 2 GiB that an ONNX file holds. Train with a lower `hidden`.")
-    graph, temperature = Graph(), _temperature(method)
-    network = AgentNodes(graph, weights, "agent", method.shared)
-    x = "obs"
-    if method.last_action:
-        x = graph("Concat", x, graph.one_hot("last_action", env.n_actions), axis=1)
-    x = network.body(x)
-    if method.network.recurrent:
-        x = network.gru(x, "hidden", name="next_hidden")
-    scores = graph("Identity", network.head(x), name="scores")
-    legal = graph("Where", "action_mask", scores, -np.inf)
-    if temperature is None:
-        graph("ArgMax", legal, axis=1, keepdims=0, name="action")
-    else:
-        below_top = graph("Sub", legal, graph("ReduceMax", legal, axes=[1]))
-        _sample(graph, graph("Div", below_top, max(temperature, COLDEST)))
-    inputs, outputs = _inputs(env, method, temperature), _outputs(env, method, temperature)
-    return OnnxPolicy(graph.model(inputs, outputs), inputs, outputs)
+    try:
+        return _first_that_agrees(env, method, params)
+    except ConfigError as error:
+        raise ConfigError(f"{label} cannot be exported: {error}") from None
 
 
-def _sample(node: Graph, logits: str) -> None:
-    """As `sampling.sample`: the first action whose cumulative probability passes the uniform number."""
-    softmax = node("Softmax", node("Max", logits, -1e9), axis=1)  # the top is 0; runtimes differ on -inf
-    # A runtime's exponential need not reach exactly 0.
-    chances = node("Where", "action_mask", softmax, 0.0, name="probabilities")
-    cumulative = node("Where", node("Greater", chances, 0.0), node("CumSum", chances, 1), 0.0)
-    total = node("ReduceMax", cumulative, axes=[1])
-    passed = node("Greater", cumulative, node("Mul", node.column("uniform"), total))
-    # A float64 just below 1 becomes 1 as a float32, and must still give a legal action.
-    passed = node("Or", passed, node("Equal", cumulative, total))
-    node("ArgMax", node.floats(passed), axis=1, keepdims=0, name="action")
+def _first_that_agrees(env: Env, method: Learner, params: Any) -> OnnxPolicy:
+    played, reason = _play(env, method, params), ""
+    for step in _candidates(env, method, params, played):
+        try:
+            reads = step.reads()
+        except Exception as error:  # a user's part may fail in any way on a team of another size
+            reason = reason or f"its network does not run for one agent alone. It raises {error!r}"
+            continue
+        if lacking := [phrase for name, phrase in _NOT_OBSERVED.items() if name in reads]:
+            reason = f"its agents read {lacking[0]}, which a deployed agent lacks."
+        elif "age" not in reads:
+            policy = _converted(step, reads)
+            wrong = _wrong_steps(runner(policy.model), step, played)
+            if not wrong.any():
+                return policy
+            reason = _why_wrong(step, played, wrong)
+    raise ConfigError(reason)
 
 
-def _inputs(env: Env, method: Learner, temperature: float | None) -> list[Port]:
-    ports = [
-        Port("obs", "float32", blank_time_step(env).obs.shape[1:], "The agent's observation."),
-        Port("action_mask", "bool", (env.n_actions,), "True for each legal action; at least one."),
-    ]
-    if method.agent_id or not method.shared:
-        ports.append(Port("agent", "int64", (), f"The agent's index, 0 to {env.n_agents - 1}."))
-    if method.last_action:
-        ports.append(Port("last_action", "int64", (), "Its last action; -1 at the start of an episode."))
-    if method.network.recurrent:
-        meaning = "Its last next_hidden; zeros at the start of an episode."
-        ports.append(Port("hidden", "float32", (method.hidden,), meaning))
-    if temperature is not None:
-        ports.append(Port("uniform", "float32", (), "A fresh random number in [0, 1) for each agent."))
-    return ports
+def _candidates(env: Env, method: Learner, params: Any, played: _Played) -> Iterator[AgentStep]:
+    """Ways in which one agent could do its part alone, from the cheapest to the one that needs most."""
+    sampled = method.evaluation_mode == "sampled" or bool((played.expected["probabilities"] % 1).any())
+    alone = AgentStep(env, method, params, played.example, sampled, method.agent_id or not method.shared)
+    steps = [alone, dataclasses.replace(alone, copies=env.n_agents)]
+    if not alone.indexed:
+        steps.append(dataclasses.replace(steps[-1], indexed=True))
+    if "entities" in played.given:
+        example = SeenEntities(played.given["entities"][0, 0], played.given["visible"][0, 0])
+        steps.append(dataclasses.replace(steps[1], entities=example))
+    for step in steps:
+        yield from (step, dataclasses.replace(step, counts=True))
 
 
-def _outputs(env: Env, method: Learner, temperature: float | None) -> list[Port]:
-    how = "The legal action with the top score." if temperature is None else "Drawn from probabilities."
-    scores = "Q-values" if isinstance(method, QLearner) else "Logits"
-    ports = [
-        Port("action", "int64", (), how),
-        Port("scores", "float32", (env.n_actions,), f"{scores}, before the mask."),
-    ]
-    if temperature is not None:
-        divided = "" if temperature == 1 else f" / {temperature:.6g}"
-        meaning = f"softmax(scores{divided}) over the legal actions."
-        ports.append(Port("probabilities", "float32", (env.n_actions,), meaning))
-    if method.network.recurrent:
-        ports.append(Port("next_hidden", "float32", (method.hidden,), "The hidden input of the next step."))
-    return ports
+def _converted(step: AgentStep, reads: set[str]) -> OnnxPolicy:
+    inputs, outputs = step.inputs(reads), step.outputs()
+
+    def function(*arrays: Array) -> list[Array]:
+        results = step({port.name: array for port, array in zip(inputs, arrays, strict=True)})
+        return [results[port.name] for port in outputs]
+
+    return OnnxPolicy(convert(function, inputs, outputs), inputs, outputs)
+
+
+def _play(env: Env, method: Learner, params: Any) -> _Played:
+    """Real steps of the whole team, across the start of an episode."""
+    agents = np.linspace(0, env.n_agents - 1, min(env.n_agents, _AGENTS)).astype(np.int64)
+
+    def one_step(before: tuple[Any, Any, Array], inputs: tuple[Array, Array, Array]) -> tuple[tuple, tuple]:
+        (memory, state, done), (key_data, luck, restart) = before, inputs
+        keys = jax.random.wrap_key_data(key_data)
+        fresh = reset_env(keys[0], env, method)
+        state = jax.tree.map(lambda new, old: jnp.where(done | restart, new, old), fresh, state)
+        # Fewer legal actions drive the agents apart, and so show whether one depends on another.
+        luck *= state.view.action_mask
+        view = state.view._replace(action_mask=luck >= luck.max(axis=-1, keepdims=True) / 2)
+        draws = env.draw(keys[1]), method.draw(keys[2], env)
+        decision, state, outcome = play(draws, env, method, params, memory, state._replace(view=view), None)
+
+        uniform = jax.tree.leaves(draws[1])[0]
+        scores = method.step_network(env, params, memory, view, uniform, None)[2]
+        hidden, next_hidden = (
+            jax.vmap(flat_carry, axis_size=env.n_agents)(carry) for carry in (memory, decision.memory)
+        )
+        given = {"obs": view.obs, "action_mask": view.action_mask, "last_action": view.last_action}
+        given |= {"hidden": hidden, "uniform": uniform}
+        seen = method.inputs(env, jax.tree.map(lambda leaf: leaf[None], view)).observed
+        if isinstance(seen, SeenEntities):
+            given |= {"entities": seen.features[0], "visible": seen.visible[0]}
+        expected = {"action": decision.actions, "scores": scores, "next_hidden": next_hidden}
+        expected["probabilities"] = method.probabilities(scores, view.action_mask, None)
+        followed = jax.tree.map(lambda leaf: leaf[agents], (view.alive, given, expected))
+        return (decision.memory, state, outcome.done), (view.age, *followed)
+
+    def episodes(inputs: tuple[Array, Array, Array]) -> tuple[View, tuple]:
+        key = jax.random.key(0)
+        blank = jax.tree.map(jnp.zeros_like, reset_env(key, env, method))
+        return blank.view, jax.lax.scan(one_step, (method.begin(key, env, 1), blank, jnp.bool(True)), inputs)[
+            1
+        ]
+
+    # This program runs once, so it is made quick to compile, which random numbers from JAX would not be.
+    rng, times = np.random.default_rng(0), np.arange(2 * _STEPS)
+    keys = rng.integers(2**32, size=(len(times), 3, 2), dtype=np.uint32)
+    luck = 1 - rng.random((len(times), env.n_agents, env.n_actions), np.float32)
+    program = jax.jit(episodes, compiler_options={"xla_backend_optimization_level": 0} if on_cpu() else None)
+    with jax.default_matmul_precision("highest"):  # by default an accelerator rounds far more than ONNX
+        example, (age, alive, given, expected) = jax.device_get(program((keys, luck, times == _STEPS)))
+    given |= {"agent": np.tile(agents, (len(age), 1)), "last_action": given["last_action"].astype(np.int64)}
+    return _Played(example, age, alive, given, expected)
+
+
+def _wrong_steps(run: Callable[[Rows], Rows], step: AgentStep, played: _Played) -> np.ndarray:
+    """bool [T]: where a living agent's outputs differ from jaxdsa's by more than rounding."""
+    given, expected, age = dict(played.given), dict(played.expected), played.age[:, None, None]
+    if step.counts:
+        count = np.broadcast_to(age, (*played.alive.shape, 1)).astype(np.float32)
+        given["hidden"] = np.concatenate([given["hidden"], count], axis=-1)
+    given["hidden"] = np.where(age == 0, 0, given["hidden"])
+    steps = [run({name: rows[t] for name, rows in given.items()}) for t in range(len(age))]
+    found = jax.tree.map(lambda *rows: np.stack(rows), *steps)
+
+    def close(ours: np.ndarray, theirs: np.ndarray) -> np.ndarray:
+        return np.isclose(ours, theirs, rtol=1e-4, atol=1e-4 * min(np.abs(theirs).max(initial=0), 100))
+
+    scores, carry = expected["scores"], expected["next_hidden"]
+    wrong = ~close(found["scores"], scores).all(axis=-1)
+    wrong |= ~close(found.get("next_hidden", carry)[..., : carry.shape[-1]], carry).all(axis=-1)
+    chosen = (np.take_along_axis(scores, each["action"][..., None], -1)[..., 0] for each in (found, expected))
+    other_choice = played.alive & ~close(*chosen)  # rounding may break a tie
+    # It may also put a uniform number across the border between two actions, but hardly twice.
+    return (played.alive & wrong | other_choice & (other_choice.sum() > 1)).any(axis=-1)
+
+
+def _why_wrong(step: AgentStep, played: _Played, wrong: np.ndarray) -> str:
+    if not wrong[0] and (played.age[wrong] == 0).all():
+        return "its agents remember an earlier episode, and a model starts each one afresh."
+    if not _wrong_steps(jax.jit(jax.vmap(step)), step, played).any():
+        return "the model that jax2onnx made of it computes other numbers than JAX does."
+    return "an agent's choice depends on the other agents, and each row of a model acts alone."

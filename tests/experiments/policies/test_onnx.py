@@ -1,130 +1,275 @@
-"""The graph against the method's own `act`, with random weights, inputs and masks."""
+"""Models against the method's own `act`, with random weights, observations and masks."""
 
+import functools
+
+import flax.linen as nn
 import jax
+import jax.numpy as jnp
 import numpy as np
 import pytest
 
-from jaxdsa import ConfigError, make_env, make_method
+from jaxdsa import ConfigError, Core, Encoder, Exploration, Head, QLearner, make_env, make_method
+from jaxdsa.envs import Env, TimeStep, View
 from jaxdsa.methods.learner import blank_view
-from jaxdsa.methods.parts.exploration import Boltzmann
-from jaxdsa.methods.protocol import View
-from jaxdsa.methods.q_learning import QLearner
 from tests.probes import KEY, LEARNERS, quick, random_like
 
-onnx, onnxruntime = pytest.importorskip("onnx"), pytest.importorskip("onnxruntime")
-from jaxdsa.experiments.policies.onnx import onnx_policy, require_exportable  # noqa: E402
+pytest.importorskip("jax2onnx")
+import onnx
 
-CASES, N, A = 200, 3, 5
-ENV = make_env("dsa", n_agents=N, n_channels=A, history=2)
-DEEP = {
-    "network": "gru",
-    "layers": 11,
-    "head_layers": 2,
-    "last_action": True,
-}  # Dense_10 sorts before Dense_2
-METHODS = {
-    "greedy": ("vdn", {"agent_id": False}),
-    "noisy": ("qdn", {"agent_noise": 0.5, "head_layers": 1}),
-    "boltzmann": ("qmix_boltzmann", {"temperature_end": 0.7, "last_action": True}),
-    "deep": ("mappo", DEEP),
-    "unshared": ("ippo", {"shared": False, "agent_id": False, "layers": 2}),
-    "unshared_gru": ("idrqn", {"shared": False, "head_layers": 1, "agent_noise": 0.5, "last_action": True}),
-}
+from jaxdsa.experiments.policies import onnx as exporting
+from jaxdsa.experiments.policies.convert import runner
+
+N, A, STEPS, EPISODE = 3, 5, 60, 20
 
 
-def exported(name, settings):
-    method = make_method(name, ENV, hidden=8, **settings)
-    arguments = method.blank_hidden(ENV, 1), method.inputs(ENV, blank_view(ENV))
-    params = random_like(jax.eval_shape(method.agents(ENV).init, KEY, *arguments), scale=0.5)
-    model = onnx_policy(ENV, method, params).model
+class Waves(Env):
+    """Quick to compile. Each agent observes two slots, which depend on its last action and on the time."""
+
+    n_agents, n_actions, episode_length = N, A, EPISODE
+
+    def reset(self, key):
+        return self.step(key, jnp.float32(-1), jnp.zeros(N, jnp.int32))
+
+    def step(self, key, time, actions):
+        obs, alive = jnp.sin(actions[:, None] * jnp.arange(6) + time), jnp.ones(N, bool)
+        flags = jnp.bool(False), time + 1 >= EPISODE
+        ts = TimeStep(obs, obs.ravel(), jnp.ones((N, A), bool), alive, jnp.zeros(N), *flags)
+        return time + 1, ts
+
+
+ENV = Waves()
+
+
+class Lstm(Core):
+    """Its carry is a pytree with an integer in it, and does not start at zero."""
+
+    def initial_carry(self, n_agents):
+        return (jnp.ones((n_agents, 2, 3)), jnp.zeros((n_agents, 2, 3))), jnp.full(n_agents, 5)
+
+    @nn.compact
+    def step(self, carry, features):
+        state, output = nn.OptimizedLSTMCell(3)(carry[0], jnp.stack([features, -features], axis=-2))
+        return (state, carry[1] + 1), output.sum(axis=-2) * (carry[1][..., None] % 3)
+
+
+class Slots(Encoder):
+    def inputs(self, env, view):
+        return view.obs.reshape(*view.obs.shape[:-1], 2, -1), view.last_action
+
+    @nn.compact
+    def __call__(self, inputs):
+        slots, last_action = inputs
+        return nn.LayerNorm()(nn.Conv(4, (2,))(slots).mean(axis=-2)) + last_action[..., None]
+
+
+class Turn(Encoder):
+    """Needs the agent's index and the episode's clock, which the method does not otherwise use."""
+
+    def inputs(self, env, view):
+        return view.obs + (view.age[..., None] % env.n_agents == jnp.arange(env.n_agents))[..., None]
+
+
+class Dueling(Head):
+    @nn.compact
+    def __call__(self, features, actions):
+        advantages = nn.Dense(self.n_actions)(features)
+        return nn.Dense(1)(features) + advantages - advantages.mean(axis=-1, keepdims=True)
+
+
+class Squares(Exploration):
+    evaluation_mode = "greedy"  # which is not so
+
+    def probabilities(self, q, mask, clock):
+        weights = (q**2 + 0.1) * mask
+        return weights / weights.sum(axis=-1, keepdims=True)
+
+
+@functools.cache
+def exported(name, env=ENV, **settings):
+    method = make_method(name, env, hidden=8, **settings)
+    params = random_like(jax.eval_shape(lambda: method.init_agents(KEY, env)[0]), scale=0.5)
+    model = exporting.onnx_policy(env, method, params, "it").model
     onnx.checker.check_model(model, full_check=True)
-    session = onnxruntime.InferenceSession(model.SerializeToString())
-
-    def run(known, rows=slice(None)):
-        feed = {port.name: known[port.name][rows] for port in session.get_inputs()}
-        return dict(zip([port.name for port in session.get_outputs()], session.run(None, feed), strict=True))
-
-    return method, jax.device_put(params), run
+    return method, jax.device_put(params), model
 
 
-def random_rows():
-    rng, rows = np.random.default_rng(0), CASES * N
+def random_steps():
+    rng, shape = np.random.default_rng(0), (STEPS, N)
     return {
-        "obs": rng.standard_normal((rows, blank_view(ENV).obs.shape[-1]), np.float32),
-        "action_mask": (rng.random((rows, A)) < 0.5) | (rng.integers(A, size=(rows, 1)) == np.arange(A)),
-        "agent": np.tile(np.arange(N), CASES),
-        "last_action": rng.integers(-1, A, rows),
-        "hidden": rng.standard_normal((rows, 8), np.float32),
-        "uniform": rng.random(rows, np.float32),
+        "obs": rng.standard_normal((*shape, blank_view(ENV).obs.shape[-1]), np.float32),
+        "action_mask": (rng.random((*shape, A)) < 0.5) | (rng.integers(A, size=(*shape, 1)) == np.arange(A)),
+        "agent": np.tile(np.arange(N), (STEPS, 1)),
+        "last_action": rng.integers(-1, A, shape),
+        "uniform": rng.random(shape, np.float32),
     }
 
 
-@pytest.mark.parametrize("case", METHODS)
-def test_the_graph_acts_as_the_method_does(case):
-    (method, params, run), known = exported(*METHODS[case]), random_rows()
+def random_rows():
+    return {name: array.reshape(-1, *array.shape[2:]) for name, array in random_steps().items()}
 
-    def act(rows):
-        view = View(rows["obs"], None, rows["action_mask"], np.ones(N, bool), rows["last_action"], 1, {})
-        view = jax.tree.map(jax.numpy.asarray, view)
-        hidden = rows["hidden"] if method.network == "gru" else None
-        chance = (rows["uniform"], KEY) if isinstance(method, QLearner) else rows["uniform"]
-        decision = method.act(chance, ENV, params, hidden, view, None)
-        return decision.actions, decision.memory, method.think(ENV, params, hidden, view)[1]
 
-    cases = jax.tree.map(lambda rows: rows.reshape(CASES, N, *rows.shape[1:]), known)
-    actions, hidden, scores = jax.tree.map(np.concatenate, jax.device_get(quick(jax.vmap(act))(cases)))
-    got = run(known)
-    assert got["action"].tolist() == actions.tolist() and len(set(actions)) == A
-    np.testing.assert_allclose(got["scores"], scores, atol=1e-4)
-    assert ("next_hidden" in got, "probabilities" in got) == (
-        hidden is not None,
-        method.evaluation_mode == "sampled",
+CASES = {  # the method, and the inputs beyond obs and action_mask
+    "greedy": ("qdn", {"agent_id": False, "agent_noise": 0.5, "head_layers": 1}, ""),
+    "gru": (
+        "mappo",
+        {"network": "gru", "layers": 2, "last_action": True},
+        "agent last_action hidden uniform",
+    ),
+    "unshared": ("vdn_boltzmann", {"network": "min_gru", "shared": False}, "agent hidden uniform"),
+    "refil": ("refil", {"agent_id": False}, ""),
+    "own parts": (
+        "vdn",
+        {"encoder": Slots, "network": Lstm, "head": Dueling, "exploration": Squares},
+        "agent last_action hidden uniform",
+    ),
+    "own clock": ("vdn", {"encoder": Turn, "agent_id": False}, "agent hidden"),
+}
+
+
+@pytest.mark.parametrize("case", CASES)
+def test_a_model_acts_as_the_method_does(case):
+    name, settings, further = CASES[case]
+    (method, params, model), steps = exported(name, **settings), random_steps()
+    assert [port.name for port in model.graph.input] == ["obs", "action_mask", *further.split()]
+
+    def act(memory, inputs):
+        row, age = inputs
+        state = blank_view(ENV).global_state[0, 0]
+        view = View(row["obs"], state, row["action_mask"], jnp.ones(N, bool), row["last_action"], age, {})
+        draws = (row["uniform"], KEY) if isinstance(method, QLearner) else row["uniform"]
+        decision = method.act(draws, ENV, params, memory, view, None)
+        scores = method.step_network(ENV, params, memory, view, row["uniform"], None)[2]
+        return decision.memory, (
+            decision.actions,
+            scores,
+            method.probabilities(scores, view.action_mask, None),
+        )
+
+    ages = np.arange(STEPS) % EPISODE
+    expected = quick(lambda: jax.lax.scan(act, method.begin(KEY, ENV, 1), (steps, ages))[1])()
+    run, width = (
+        runner(model),
+        sum(p.type.tensor_type.shape.dim[1].dim_value for p in model.graph.input if p.name == "hidden"),
     )
-    if "next_hidden" in got:
-        np.testing.assert_allclose(got["next_hidden"], hidden, atol=1e-4)
-    if "probabilities" in got:
-        weights = np.exp(scores / METHODS[case][1].get("temperature_end", 1)) * known["action_mask"]
-        np.testing.assert_allclose(got["probabilities"], weights / weights.sum(1, keepdims=True), atol=1e-4)
-    assert [run(known, [row])["action"].item() for row in range(20)] == actions[:20].tolist()
+    for t, (actions, scores, probabilities) in enumerate(zip(*jax.device_get(expected), strict=True)):
+        if ages[t] == 0:
+            hidden = np.zeros((N, width), np.float32)
+        rows = {name: array[t] for name, array in steps.items()} | {"hidden": hidden}
+        found = run(rows)
+        hidden = found.get("next_hidden")
+        assert found["action"].tolist() == actions.tolist()
+        np.testing.assert_allclose(found["scores"], scores, atol=1e-4)
+        np.testing.assert_allclose(found.get("probabilities", probabilities), probabilities, atol=1e-4)
+        assert run(jax.tree.map(lambda array: array[2:], rows))["action"] == actions[2]
 
 
 def test_the_ends_of_the_uniform_range_give_legal_actions():
-    (*_, run), known = exported("mappo", {}), random_rows()
-    mask = known["action_mask"]
-    first, last = (run(known | {"uniform": np.full(len(mask), u, np.float32)})["action"] for u in (0, 1))
+    run, rows = runner(exported("mappo")[2]), random_rows()
+    mask = rows["action_mask"]
+    first, last = (run(rows | {"uniform": np.full(len(mask), u, np.float32)})["action"] for u in (0, 1))
     assert first.tolist() == mask.argmax(1).tolist()
     assert last.tolist() == (A - 1 - mask[:, ::-1].argmax(1)).tolist()
 
 
-class OwnLoss(QLearner):
-    def loss(self, *arguments):
-        return 2 * super().loss(*arguments)
-
-
-class OwnInputs(QLearner):
-    def inputs(self, env, view):
-        return super().inputs(env, view._replace(obs=2 * view.obs))
-
-
-class Sharper(Boltzmann):
-    def probabilities(self, q, mask, clock):
-        return super().probabilities(2 * q, mask, clock)
-
-
-def test_only_what_acts_otherwise_is_refused():
-    for name in {*LEARNERS, OwnLoss} - {"refil"}:
-        require_exportable(make_method(name, ENV), "it")
-    for name, settings, reason in [
-        ("refil", {}, "entities"),
-        ("tdma", {}, "code of its own"),
-        (OwnInputs, {}, "its own `inputs`"),
-        ("vdn", {"exploration": Sharper}, "its own `probabilities`"),
-    ]:
-        with pytest.raises(ConfigError, match=f"it cannot be exported: .*{reason}"):
-            require_exportable(make_method(name, ENV, **settings), "it")
+def test_an_index_past_the_team_is_an_error_of_the_runtime():
+    rows = random_rows()
+    with pytest.raises(Exception, match="out of data bounds"):
+        runner(exported("mappo")[2])(rows | {"agent": rows["agent"] + 1})
 
 
 def test_a_cold_softmax_picks_the_best_legal_action():
-    known = random_rows()
-    found = exported("vdn_boltzmann", {"temperature_end": 1e-40})[2](known)
-    assert (found["action"] == np.where(known["action_mask"], found["scores"], -np.inf).argmax(axis=1)).all()
+    rows = random_rows()
+    found = runner(exported("vdn_boltzmann", temperature_end=1e-40)[2])(rows)
+    assert (found["action"] == np.where(rows["action_mask"], found["scores"], -np.inf).argmax(axis=1)).all()
+
+
+class EntitiesFromState(Waves):
+    def entities(self, scene):
+        return super().entities(scene)._replace(seen=scene.global_state.reshape(N, 1, -1))
+
+
+@pytest.mark.parametrize(
+    ("make", "names"),
+    [
+        (lambda: make_env("dsa", n_agents=N, n_channels=2), "obs action_mask"),
+        (lambda: make_env("pass", size=6), "obs action_mask agent"),
+        (EntitiesFromState, "entities visible action_mask"),
+    ],
+)
+def test_refil_takes_entities_only_where_they_do_not_follow_from_the_observation(make, names):
+    model = exported.__wrapped__("refil", make(), agent_id=False)[2]
+    assert [port.name for port in model.graph.input] == names.split()
+
+
+class Talking(Core):
+    def step(self, carry, features):
+        return None, 0.99 * features + 0.01 * features.mean(axis=-2, keepdims=True)
+
+
+class Overhearing(Encoder):
+    def inputs(self, env, view):
+        return jnp.roll(view.obs, 1, axis=-2)
+
+
+class Peeking(Encoder):
+    def inputs(self, env, view):
+        return view.obs + 1e-9 * view.global_state[..., None, :1]
+
+
+class Unforgetting(Core):
+    def initial_carry(self, n_agents):
+        return jnp.zeros((n_agents, self.hidden))
+
+    def __call__(self, carry, features, first, alive):
+        carries = carry + jnp.cumsum(features, axis=0)
+        return carries, carries
+
+
+class Pairs(Core):
+    def step(self, carry, features):
+        return None, features.reshape(*features.shape[:-2], N, -1) @ jnp.ones((self.hidden, 2))
+
+
+@pytest.mark.parametrize(
+    ("settings", "reason"),
+    [
+        ({"network": Talking, "agent_id": False}, "depends on the other agents"),
+        ({"encoder": Overhearing}, "depends on the other agents"),
+        ({"encoder": Peeking}, "read the global state"),
+        ({"network": Unforgetting}, "remember an earlier episode"),
+        ({"network": Pairs}, "does not run for one agent alone"),
+    ],
+)
+def test_what_one_agent_cannot_do_alone_is_refused(settings, reason):
+    with pytest.raises(ConfigError, match=f"it cannot be exported: .*{reason}"):
+        exported("vdn", **settings)
+
+
+def test_a_wrong_conversion_is_refused(monkeypatch):
+    def convert(*arguments, right=exporting.convert):
+        model = right(*arguments)
+        for node in model.graph.node:
+            node.op_type = "Abs" if node.op_type == "Exp" else node.op_type
+        return model
+
+    monkeypatch.setattr(exporting, "convert", convert)
+    with pytest.raises(ConfigError, match="computes other numbers than JAX"):
+        exported.__wrapped__("mappo")
+
+
+class OwnLoss(QLearner):
+    def loss(self, *arguments):
+        return super().loss(*arguments)
+
+
+class OwnAct(QLearner):
+    def act(self, *arguments):
+        return super().act(*arguments)
+
+
+def test_a_method_that_acts_by_code_of_its_own_is_refused():
+    for name in (*LEARNERS, OwnLoss):
+        exporting.require_exportable(make_method(name, ENV), "it")
+    for name, reason in [("greedy", "code of its own"), (OwnAct, "its own `act`")]:
+        with pytest.raises(ConfigError, match=f"it cannot be exported: .*{reason}"):
+            exporting.require_exportable(make_method(name, ENV), "it")
