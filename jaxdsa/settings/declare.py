@@ -132,7 +132,8 @@ def _split_module(module: Any) -> tuple[Any, dict[str, Any]]:
     for name, declared in fields_of(type(module)).items():
         if not declared.static:
             value = getattr(module, name)
-            blanks[name], leaves[name] = _split_module(value) if _is_module(value) else (None, value)
+            nested = declared.parts and _is_module(value)  # JAX's placeholder for a leaf is a dataclass too
+            blanks[name], leaves[name] = _split_module(value) if nested else (None, value)
     return dataclasses.replace(module, **blanks) if blanks else module, leaves
 
 
