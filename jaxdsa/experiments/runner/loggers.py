@@ -102,11 +102,12 @@ class WeightsAndBiases:
         record, title = run.setting.record, _title(run, self.swept)
         groups = {"env": record.env, "method": record.method, "pbt": record.pbt or {}}
         values = {f"{kind}.{name}": value for kind, group in groups.items() for name, value in group.items()}
+        earlier = _read_note(self._note(run)).get("id")
         return self.init(
             dir=self.directory,
             project=os.environ.get("WANDB_PROJECT", "jaxdsa"),
-            id=_read_note(self._note(run)).get("id") or uuid.uuid4().hex,
-            resume="allow",
+            id=earlier or uuid.uuid4().hex,
+            resume="allow" if earlier else None,
             reinit="create_new",
             group=title[:128],
             name=f"{title[:110]} seed {run.seed}",
