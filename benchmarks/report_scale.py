@@ -19,6 +19,7 @@ from jaxdsa.store.outcomes import Outcomes
 
 METRICS = ["throughput", "jain_long_run", "collision", "su_collision", "pu_collision", "utilization", "jain"]
 METRICS += ["return"]
+DIAGNOSTICS = ["loss", "grad_norm", "td_error", "q", "target", "target_gap", "epsilon"]
 POINTS, STEPS = 200, 24_000
 METHODS = ["ippo", "mappo", "vdn", "qmix", "qdn"]
 RATES = [1e-5, 3e-5, 1e-4, 3e-4, 1e-3, 3e-3, 1e-2, 3e-2, 0.1, 0.3]
@@ -82,6 +83,8 @@ def make_directory(directory: Path, n_seeds: int, sweeps: dict[str, list]) -> in
         scores[f"train_{metric}"], scores[f"eval_{metric}"] = 0.95 * final, final
         curve = np.outer(final, 1 - 0.6 * np.exp(-5 * steps / STEPS))
         curves[metric] = (curve * rng.normal(1, 0.05, curve.shape)).astype(np.float32).ravel()
+    for name in DIAGNOSTICS:
+        curves[f"learn_{name}"] = rng.lognormal(size=len(curves)).astype(np.float32)
     episode = {"actions": rng.integers(8, size=(100, 10)), "busy": rng.random((100, 8)) < 0.375}
     Outcomes(scores, curves, dict.fromkeys(settings, episode)).write(directory)
     plan = {"config": {}, "swept": list(sweeps), "seeds": list(range(n_seeds)), "settings": settings}

@@ -43,6 +43,7 @@ _EXPORTS = {
     "pbt": "training.population",
     "setup": "compute.devices",
     "run": "experiments.api",
+    "report": "experiments.tabulate",
     "load": "experiments.reading",
     "load_policy": "experiments.policies.deploy",
     "export": "experiments.policies.export",

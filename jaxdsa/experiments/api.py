@@ -62,6 +62,7 @@ def resume(
     """Continue the experiment that `directory` describes. It may name only the modules in `allow_import`."""
     directory = Path(directory).expanduser()
     meta = read_meta(directory)
+    meta.refuse_if_tabulated(directory)
     if meta.evaluates:
         raise ConfigError(
             f"{directory} comes from `jaxdsa evaluate`, which trains nothing. Repeat that command."

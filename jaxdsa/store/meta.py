@@ -49,6 +49,7 @@ class SettingRecord(ReportFacts):
     sources: dict[str, str] = pydantic.Field(default_factory=dict)
     files: dict[str, str] = pydantic.Field(default_factory=dict)  # hashes, by a key such as env.trace
     eval_points: int = 0
+    seeds: list[int] = pydantic.Field(default_factory=list)  # its own, in a folder of `jaxdsa.report`
     start_from: WarmStart | None = None
     layout: dict[str, int] | None = None
 
@@ -75,12 +76,20 @@ class Meta(pydantic.BaseModel):
     evaluation_seconds: float = 0.0
     saving_seconds: float = 0.0
     evaluates: str | None = None
+    tabulated: bool = False  # by `jaxdsa.report`
     module_folder: str | None = None
     code: KeptCode | None = None
     config: dict[str, Any]
     swept: list[str]
     seeds: list[int] = pydantic.Field(min_length=1)
     settings: dict[str, SettingRecord] = pydantic.Field(min_length=1)
+
+    def refuse_if_tabulated(self, directory: Path) -> None:
+        if self.tabulated:
+            raise ConfigError(
+                f"{directory} comes from `jaxdsa.report`, which keeps scores but no policies and no config. "
+                "Use the result's `policy` in Python, or train with `jaxdsa run` into another folder."
+            )
 
     def write(self, directory: Path) -> None:
         write_atomic(directory / "meta.json", json.dumps(self.model_dump(), indent=1).encode() + b"\n")

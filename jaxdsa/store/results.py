@@ -61,7 +61,8 @@ def merge_batches(directory: Path, meta: Meta, outcomes: Outcomes | None = None)
 def _results(directory: Path, meta: Meta, outcomes: Outcomes) -> Results:
     content = meta.model_dump()
     settings = pd.DataFrame([{"setting": key, **each["cells"]} for key, each in content["settings"].items()])
-    runs = settings.merge(pd.DataFrame({"seed": meta.seeds}), how="cross")
+    seeds = [record.seeds or meta.seeds for record in meta.settings.values()]
+    runs = settings.assign(seed=seeds).explode("seed", ignore_index=True).astype({"seed": "int64"})
     runs["run"] = list(map(run_id, runs["setting"], runs["seed"]))
     runs = runs.merge(outcomes.scores.drop(columns=["batch", "row"]), on="run", how="left")
     runs["status"] = runs["status"].fillna("pending")

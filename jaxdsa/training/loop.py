@@ -72,6 +72,8 @@ class Run(NamedTuple):
     method: Method
     key: Array  # uint32 [2], equal for runs that were given equal keys
     eval_episodes: Array
+    steps: Array  # played so far
+    population: Any = None  # of `pbt`
 
 
 class Result(NamedTuple):
@@ -278,7 +280,13 @@ def conclude(state: TrainState, eval_episodes: int) -> tuple[Result, Evaluation]
         episode={},
         settings={},
         broken_rule=state.broken_rule,
-        run=Run(state.env, state.method, jax.random.key_data(state.streams.task), jnp.int32(eval_episodes)),
+        run=Run(
+            state.env,
+            state.method,
+            jax.random.key_data(state.streams.task),
+            jnp.int32(eval_episodes),
+            state.clock.step,
+        ),
     )
     return result, begun
 

@@ -28,6 +28,7 @@ OPTIONS = {
 }
 
 
+@jax.tree_util.register_static
 @dataclasses.dataclass(frozen=True)
 class Population:
     """`ranges` holds (setting, low, high). The first values are drawn there; later ones may leave."""
@@ -189,7 +190,7 @@ def conclude(state: PopulationState, eval_episodes: int) -> tuple[Result, Evalua
     winner = _rows(state.members, _ranking(key, state.members, state.population.episodes)[0])
     values = {name: read(winner.method, name) for name, _, _ in state.population.ranges}
     result, begun = loop.conclude(winner.replace(broken_rule=state.members.broken_rule.max()), eval_episodes)
-    return result._replace(settings=values), begun
+    return result._replace(settings=values, run=result.run._replace(population=state.population)), begun
 
 
 def curves(state: PopulationState) -> dict[str, Array]:

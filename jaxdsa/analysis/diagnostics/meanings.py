@@ -65,7 +65,7 @@ MEANINGS = {
     "approx_kl": Meaning(
         "Approximate KL",
         "How far an update moves the policy from the one that played.",
-        "a peak of about 1 or more (lower lr), or near 0 while the score is low (nothing is learned).",
+        "a peak above about 0.1 (lower lr), or near 0 while the score is low (nothing is learned).",
     ),
     "clip_fraction": Meaning(
         "Clipped share",

@@ -21,6 +21,7 @@ from jaxdsa.store.outcomes import read_outcomes
 def read_trained(directory: Path) -> tuple[Meta, pd.DataFrame]:
     """The plan, and the scores of the runs that have a policy, indexed by run."""
     meta = read_meta(directory)
+    meta.refuse_if_tabulated(directory)
     if meta.evaluates:
         raise ConfigError(f"{directory} holds no policies. Name the folder that trained them.")
     trained = read_outcomes(directory).finished.set_index("run")

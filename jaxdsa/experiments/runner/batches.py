@@ -18,6 +18,11 @@ Arrays = dict[str, np.ndarray]
 
 
 def save_finished(directory: Path, runs: list[PlannedRun], result: Result, pictured_seed: int) -> None:
+    checkpoints.save_policies(directory, _batch(runs), by_path(result.policy))
+    outcomes_of(runs, result, pictured_seed).write(batch_folder(directory, _batch(runs)))
+
+
+def outcomes_of(runs: list[PlannedRun], result: Result, pictured_seed: int) -> Outcomes:
     """`result` has a row for each run."""
     scores = score_table(
         runs,
@@ -32,9 +37,7 @@ def save_finished(directory: Path, runs: list[PlannedRun], result: Result, pictu
         "steps": result.curve["steps"].ravel().astype("int64"),
     }
     curves |= {name: values.ravel() for name, values in result.curve.items() if name != "steps"}
-    checkpoints.save_policies(directory, _batch(runs), by_path(result.policy))
-    outcomes = Outcomes(scores, pd.DataFrame(curves), episodes(runs, result.episode, pictured_seed))
-    outcomes.write(batch_folder(directory, _batch(runs)))
+    return Outcomes(scores, pd.DataFrame(curves), episodes(runs, result.episode, pictured_seed))
 
 
 def save_failed(directory: Path, runs: list[PlannedRun]) -> None:

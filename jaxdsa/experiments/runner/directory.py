@@ -74,6 +74,7 @@ def read_continued(directory: Path, planned: Meta) -> tuple[Meta | None, Outcome
         return None, Outcomes()
 
     old = read_meta(directory)
+    old.refuse_if_tabulated(directory)
     if bool(old.evaluates) != bool(planned.evaluates):
         command = "evaluate" if old.evaluates else "run"
         raise ConfigError(f"{directory} holds other results: those of `jaxdsa {command}`. {_ELSEWHERE}")

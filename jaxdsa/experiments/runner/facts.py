@@ -8,7 +8,7 @@ import numpy as np
 
 from jaxdsa.compute.job import Job
 from jaxdsa.envs import Env
-from jaxdsa.methods import METHODS, preset_settings
+from jaxdsa.methods import METHODS, Method, preset_settings
 from jaxdsa.settings import DataFile, declarations, read, values
 from jaxdsa.store.facts import file_version
 
@@ -29,7 +29,7 @@ def facts_for_reports(
         **_forms(trained_on, env.for_evaluation()),
         "held_out": env.is_held_out(trained_on),
         "task_changes": _changes(env, {}),
-        **({"method_changes": _method_changes(job, cells["method"], cells["preset"])} if cells else {}),
+        **({"method_changes": method_changes(job, cells["method"], cells["preset"])} if cells else {}),
         "main_metric": env.main_metric,
         "table_metrics": list(dict.fromkeys([*env.table_metrics, *limited])),
         "units": env.units,
@@ -58,7 +58,8 @@ def _forms(trained: Env, scored: Env) -> dict[str, Any]:
     return {"trained_on": training | {"values": _unlike(before, after)}, "scored_on": scoring}
 
 
-def _method_changes(job: Job, name: str, preset: str) -> dict[str, Any]:
+def method_changes(job: Job, name: str | type[Method], preset: str) -> dict[str, Any]:
+    """The settings of the job's method that are not those of the method `name` with this preset."""
     changes = _changes(
         job.method, preset_settings(name if name in METHODS else type(job.method), job.env, preset)
     )
@@ -73,7 +74,13 @@ def _changes(owner: Any, preset: dict[str, Any]) -> dict[str, Any]:
 
 
 def _unlike(ours: dict[str, Any], theirs: dict[str, Any]) -> dict[str, Any]:
-    return {name: value for name, value in ours.items() if name not in theirs or value != theirs[name]}
+    def as_run(value: Any) -> Any:
+        """Programs get 32-bit floats, and a result gives back no more digits than those have."""
+        if isinstance(value, list):
+            return list(map(as_run, value))
+        return float(np.float32(value)) if isinstance(value, float) else value
+
+    return {name: v for name, v in ours.items() if name not in theirs or as_run(v) != as_run(theirs[name])}
 
 
 def _plain(value: Any) -> Any:
