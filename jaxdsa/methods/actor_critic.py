@@ -17,7 +17,7 @@ from jaxdsa.methods.parts.auxiliary import LossInputs
 from jaxdsa.methods.parts.rewards import CostPenalty
 from jaxdsa.methods.protocol import Clock, Decision, Trajectory, Update
 from jaxdsa.methods.safest import Safest
-from jaxdsa.methods.sampling import policy, sample
+from jaxdsa.methods.sampling import entropy, policy, sample
 from jaxdsa.networks.agent import AgentNetwork, NetworkSpec
 from jaxdsa.networks.critics import CRITICS, Critic, CriticInputs
 from jaxdsa.networks.part import Logs, apply, apply_and_log
@@ -280,9 +280,9 @@ class ActorCritic(Learner):
         view, actions = batch.view, batch.actions
         outputs = self.forward(env, params, carry, view, actions)
         distribution = policy(outputs.logits, view.action_mask)
-        log_ratio, entropy = distribution.log_prob(actions) - batch.log_probability, distribution.entropy()
-        ratio = jnp.exp(log_ratio)
-        gain = losses.clipped_surrogate(ratio, batch.advantages, self.clip) + entropy_weight * entropy
+        log_ratio = distribution.log_prob(actions) - batch.log_probability
+        ratio, entropies = jnp.exp(log_ratio), entropy(distribution, view.action_mask)
+        gain = losses.clipped_surrogate(ratio, batch.advantages, self.clip) + entropy_weight * entropies
         values, critic_logs = self.values(env, params, view, outputs, actions)
         errors = losses.value_loss(
             values, batch.values, batch.targets, self.clip if self.clip_values else None
@@ -294,7 +294,7 @@ class ActorCritic(Learner):
             value_loss - masked_mean(gain, view.alive), params.critic["auxiliary"], inputs
         )
         by_turn = {
-            "entropy": entropy,
+            "entropy": entropies,
             "approx_kl": ratio - 1 - log_ratio,  # Schulman's estimator, which is never negative
             "clip_fraction": jnp.float32(jnp.abs(ratio - 1) > self.clip),
         }

@@ -136,17 +136,16 @@ class Learner(Method):
         noise: Array | None = None,
     ) -> tuple[Any, Array, Array]:
         """One step in one environment: the next carry, the actions [N] and the scores [N, A]."""
-        view = jax.tree.map(lambda leaf: leaf[None], view)
-        inputs = self.inputs(env, view)
+        inputs = self.inputs(env, jax.tree.map(lambda leaf: leaf[None], view))
 
         def rule(scores: Array, mask: Array) -> Array:
             return sample(uniforms, self.probabilities(scores, mask, clock))
 
         def run(agents: AgentNetwork) -> tuple[Any, Array, Array]:
-            carries, features = agents.features(carry, inputs)
-            return carries, *agents.choose(features, view.action_mask, rule)
+            next_carry, features = jax.tree.map(lambda leaf: leaf[0], agents.features(carry, inputs))
+            return next_carry, *agents.choose(features, view.action_mask, rule)
 
-        return jax.tree.map(lambda leaf: leaf[0], apply(self.agents(env), params, method=run, noise=noise))
+        return apply(self.agents(env), params, method=run, noise=noise)
 
     def with_auxiliary(self, loss: Array, params: Any, inputs: LossInputs) -> tuple[Array, Logs]:
         """The learner's `loss` and the further loss together, and the latter's diagnostics."""

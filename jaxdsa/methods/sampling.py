@@ -28,6 +28,12 @@ def policy(logits: Array, mask: Array) -> "distrax.Categorical":
     return distrax.Categorical(logits=masked(logits, mask))
 
 
+def entropy(distribution: "distrax.Categorical", mask: Array) -> Array:
+    """As `distribution.entropy()`, which XLA fuses into a CPU kernel that makes all of PPO a quarter slower."""
+    log_probabilities = distribution.logits
+    return -jnp.sum(jnp.where(mask, jnp.exp(log_probabilities) * log_probabilities, 0), axis=-1)
+
+
 def tempered(scores: Array, mask: Array, temperature: Array | float) -> Array:
     """softmax(scores / temperature) over the legal actions, however large that ratio is."""
     top = jnp.where(mask, scores, -jnp.inf).max(axis=-1, keepdims=True)
