@@ -5,7 +5,7 @@ import numpy as np
 import pytest
 import yaml
 
-from jaxdsa import ConfigError, make_env, make_method
+from jaxdsa import ConfigError, Core, make_env, make_method
 from jaxdsa.envs import ENVS
 from jaxdsa.methods import METHODS, PRESETS
 from jaxdsa.settings import Settings, build, declarations, part, read, setting, values
@@ -150,3 +150,30 @@ def test_replace_takes_tracers_but_no_unknown_name():
     assert built == receiver()
     with pytest.raises(ConfigError, match="Did you mean 'gain'"):
         built.replace(gian=1)
+
+
+class Cascade(Filter):
+    first: Filter = part("low_pass", "", {"low_pass": LowPass, "notch": Notch})
+    second: Filter = part("low_pass", "", {"low_pass": LowPass, "notch": Notch})
+
+
+def test_parts_nest_and_a_setting_takes_its_path_only_if_its_name_is_shared():
+    built = receiver(filter=Cascade, second="notch", cutoff=5, depth=6, filter_first_taps=7)
+    assert built.filter == Cascade(first=LowPass(cutoff=5.0, taps=7), second=Notch(depth=6.0))
+    assert receiver(**values(built)) == built and jax.tree.leaves(built) == [0.5, 5.0, 6.0]
+    twins = receiver(filter=Cascade, filter_second_cutoff=9)
+    assert "cutoff" not in declarations(twins) and twins.filter.second.cutoff == 9
+
+
+class Annealing(Core):
+    anneal: float = setting(7.0, "")
+    fixed: float = setting(1.0, "", static=True)
+
+
+def test_a_network_parts_floats_are_leaves_and_it_takes_no_name_from_a_built_in_part():
+    env = make_env("dsa")
+    one, two = (make_method("vdn", env, network=Annealing, network_anneal=value) for value in (1, 2))
+    assert (one.exploration.anneal, one.network.anneal) == (make_method("vdn", env).exploration.anneal, 1)
+    leaves, structure = jax.tree.flatten(two)
+    assert structure == jax.tree.structure(one) != jax.tree.structure(one.replace(fixed=2.0))
+    assert jax.tree.unflatten(structure, leaves) == two != one

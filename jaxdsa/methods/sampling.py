@@ -29,7 +29,7 @@ def policy(logits: Array, mask: Array) -> "distrax.Categorical":
 
 
 def entropy(distribution: "distrax.Categorical", mask: Array) -> Array:
-    """As `distribution.entropy()`, which XLA fuses into a CPU kernel that makes all of PPO a quarter slower."""
+    """As `distribution.entropy()`, whose fused kernel makes all of PPO a quarter slower on a CPU."""
     log_probabilities = distribution.logits
     return -jnp.sum(jnp.where(mask, jnp.exp(log_probabilities) * log_probabilities, 0), axis=-1)
 

@@ -169,7 +169,17 @@ fields_of: Callable[[type], dict[str, Declaration]] = functools.cache(_read_fiel
 
 def declared_by_user(cls: type, field: str) -> bool:
     declaring = next(base for base in cls.__mro__ if field in inspect.get_annotations(base))
-    return not declaring.__module__.startswith("jaxdsa.")
+    return _is_users(declaring)
+
+
+def has_users_code(owner: Any) -> bool:
+    """Whether a task or method, or any of its parts, is of a class from outside jaxdsa."""
+    parts = (getattr(owner, name) for name, declared in fields_of(type(owner)).items() if declared.parts)
+    return _is_users(type(owner)) or any(map(has_users_code, parts))
+
+
+def _is_users(cls: type) -> bool:
+    return not cls.__module__.startswith("jaxdsa.")
 
 
 class Entry(NamedTuple):

@@ -14,7 +14,7 @@ from jaxdsa.envs import Env
 from jaxdsa.errors import ConfigError
 from jaxdsa.keys import unrolled
 from jaxdsa.methods.protocol import Clock, Method, Policy, Trajectory, Update
-from jaxdsa.settings import as_arrays
+from jaxdsa.settings import as_arrays, has_users_code
 from jaxdsa.training import evaluation
 from jaxdsa.training.budget import (
     count_updates,
@@ -129,7 +129,7 @@ def init_from(
         memory=jax.vmap(lambda key: method.begin(key, env, total))(
             jax.random.split(memory_key, method.n_envs)
         ),
-        learner=method.init(learner_key, env, total),
+        learner=_init_learner(learner_key, env, method, total),
         windows=zero_sums(n_points, n_metrics),
         last_quarter=zero_sums(n_metrics),
         broken_rule=jnp.int32(0),
@@ -144,6 +144,15 @@ def init_from(
     state = jax.tree.map(lambda leaf: jnp.asarray(leaf, jnp.asarray(leaf).dtype), state)
     logged = _logged_names(state)
     return state.replace(logged=logged, diagnostics=zero_sums(n_points, len(logged)) if logged else None)
+
+
+def _init_learner(key: Array, env: Env, method: Method, steps: int) -> Any:
+    def initial(key: Array, env: Env, method: Method) -> Any:
+        return method.init(key, env, steps)
+
+    # Flax's recurrent cells start orthogonal, and with JAX 0.10 a batched QR factorisation can hang on a CPU.
+    in_turn = has_users_code(method) and jax.default_backend() == "cpu"
+    return (jax.custom_batching.sequential_vmap(initial) if in_turn else initial)(key, env, method)
 
 
 def _warm_started(state: TrainState, policy: Policy) -> TrainState:

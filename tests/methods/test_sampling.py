@@ -2,13 +2,13 @@ import jax
 import numpy as np
 import pytest
 
-from jaxdsa.methods.sampling import best, pick, policy, sample
+from jaxdsa.methods.sampling import best, entropy, pick, policy, sample
 
 
 @jax.jit
 @jax.value_and_grad
 def masked_entropy(logits, mask):
-    return policy(logits, mask).entropy()
+    return entropy(policy(logits, mask), mask)
 
 
 @pytest.mark.parametrize(
@@ -43,7 +43,12 @@ def test_the_fast_paths_agree_with_distrax():
         plain = policy(logits, mask)
         drawn = sample(evenly, plain.probs)
         ours = jax.nn.one_hot(drawn, 6).mean(axis=0), best(logits, mask), pick(plain.logits, drawn)
-        return ours, (plain.probs, plain.mode(), plain.log_prob(drawn))
+        return (*ours, entropy(plain, mask)), (
+            plain.probs,
+            plain.mode(),
+            plain.log_prob(drawn),
+            plain.entropy(),
+        )
 
     for ours, theirs in zip(*both(), strict=True):
         np.testing.assert_allclose(ours, theirs, atol=1.1e-3)

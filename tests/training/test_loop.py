@@ -10,9 +10,9 @@ import pytest
 import jaxdsa
 from jaxdsa import ConfigError, Method, make_env, make_method, setting
 from jaxdsa.methods.learner import MANY_ROWS
-from jaxdsa.methods.protocol import Decision
-from jaxdsa.training.budget import MAX_STEPS
-from tests.probes import KEY, LEARNERS, Counter, at, method_with, quick
+from jaxdsa.methods.protocol import Decision, Policy, Update
+from jaxdsa.training.budget import MAX_STEPS, evaluated_points, point_ends
+from tests.probes import KEY, LEARNERS, Counter, at, method_with, quick, random_like
 
 DSA = make_env("dsa", n_agents=3, n_channels=4, episode_length=6, history=2)
 
@@ -133,17 +133,19 @@ def test_a_run_in_a_batch_of_seeds_rates_and_tasks_equals_its_solo_run(name):
 
 RECURRENT_SEEDS = """
 import jax, jaxdsa
+from tests.own_parts import LSTM
 from tests.probes import quick
 env = jaxdsa.make_env("matrix", game="two_step")
-method = jaxdsa.make_method("idrqn", env, hidden=32, rollout_length=4, warmup=0, batch_size=2)
-for n_seeds in (8, 64):
+for network, hidden, n_seeds in (("gru", 32, 8), (LSTM, 128, 64)):
+    sizes = {"hidden": hidden, "rollout_length": 4, "warmup": 0, "batch_size": 2}
+    method = jaxdsa.make_method("idrqn", env, network=network, **sizes)
     keys = jax.random.split(jax.random.key(0), n_seeds)
-    print(int((~quick(jax.vmap(lambda key: jaxdsa.train(key, env, method, steps=8)))(keys).diverged).sum()))
+    print(int((~quick(jax.vmap(lambda key: jaxdsa.train(key, env, method, 8, 1)))(keys).diverged).sum()))
 """
 
 
 def test_a_users_own_vmap_over_a_recurrent_learner_does_not_hang(pytestconfig):
-    """With JAX 0.10 it would if an initialiser were orthogonal."""
+    """With JAX 0.10 a batch of orthogonal initialisers, as in Flax's LSTM, would."""
     command = [sys.executable, "-c", RECURRENT_SEEDS]
     printed = subprocess.check_output(command, cwd=pytestconfig.rootpath, timeout=300)
     assert printed.split() == [b"8", b"64"]
@@ -157,3 +159,86 @@ def test_a_loop_that_runs_past_the_budget_keeps_the_last_rates(name):
     for _ in range(3 * state.n_updates):
         weights.append((state := step(state)).policy.params["params"]["identity"])
     assert (weights[2] != weights[3]).any() and (weights[3] == weights[-1]).all()
+
+
+class Reporting(Climber):
+    """Logs its weight, and the same only from the fourth update on."""
+
+    def update(self, key, env, learner, trajectory, clock):
+        logs = {"weight": learner, "late": jnp.where(learner >= 3, learner, jnp.nan)}
+        return Update(learner + self.growth, logs)
+
+    def warm_start(self, learner, params):
+        return params
+
+
+def test_a_diagnostics_point_is_its_mean_over_the_updates_that_measured_it():
+    curve = jaxdsa.train(KEY, Counter(episode_length=1), Reporting(rollout_length=1), steps=400).curve
+    assert curve["learn_weight"][:3].tolist() == [0.5, 2.5, 4.5]
+    np.testing.assert_array_equal(curve["learn_late"][:3], [np.nan, 3, 4.5])
+
+
+def test_eval_points_score_the_policy_of_that_moment_and_start_from_sets_the_first():
+    method = Reporting(n_envs=2, rollout_length=3)
+    earlier = jaxdsa.train(KEY, Counter(episode_length=1), method, 60, eval_points=4).policy
+    keys, policies = jax.random.split(KEY), earlier._replace(params=jnp.array([0, earlier.params]))
+    train = functools.partial(
+        jaxdsa.train, env=Counter(episode_length=1), method=method, steps=60, eval_points=4
+    )
+    curve = jax.vmap(lambda key, policy: train(key, start_from=policy))(keys, policies).curve
+    scored = np.isfinite(curve["eval_return"][0])
+    assert curve["steps"][0, scored].tolist() == [18, 30, 48, 60]
+    assert curve["eval_return"][:, scored].tolist() == [[4, 6, 9, 11], [14, 16, 19, 21]]
+
+
+@pytest.mark.parametrize("n_updates", [1, 7, 200, 201, 1_250, 10**9])
+def test_eval_points_are_distinct_evenly_spaced_and_end_with_the_run(n_updates):
+    ends = point_ends(n_updates)
+    assert ends[-1] == n_updates and len(ends) <= 200 and (np.diff(ends) > 0).all()
+    for count in range(1, len(ends) + 1):
+        chosen = ends[evaluated_points(n_updates, count)]
+        assert len(set(chosen)) == count and chosen[-1] == n_updates
+        assert np.abs(chosen - np.linspace(0, n_updates, count + 1)[1:]).max() < 2 * ends[0]
+    for bad in (len(ends) + 1, -1, 0.5, True):
+        with pytest.raises(ConfigError, match="eval_points"):
+            evaluated_points(n_updates, bad)
+
+
+def test_eval_points_change_nothing_that_is_learned_and_the_last_is_the_final_score():
+    method = method_with("vdn", DSA, hidden=8, rollout_length=6, warmup=0, batch_size=4)
+    plain, watched = quick(lambda: [jaxdsa.train(KEY, DSA, method, 120, 4, points) for points in (0, 5)])()
+    scores = {name: watched.curve.pop(f"eval_{name}") for name in plain.evaluation}
+    jax.tree.map(np.testing.assert_array_equal, watched, plain)
+    np.testing.assert_allclose(
+        [each[-1] for each in scores.values()], list(plain.evaluation.values()), rtol=1e-6
+    )
+
+
+@pytest.mark.parametrize("name", ["idrqn", "mappo"])
+def test_a_learner_starts_from_a_policy_that_fits_and_refuses_another(name):
+    method, wider = (make_method(name, DSA, hidden=hidden) for hidden in (8, 9))
+    policy = random_like(jax.eval_shape(lambda: jaxdsa.init(KEY, DSA, method, 2_400).policy))
+    state = quick(lambda: jaxdsa.init(KEY, DSA, method, 2_400, start_from=policy))()
+    jax.tree.map(np.testing.assert_array_equal, state.policy, policy)
+    if name == "idrqn":
+        jax.tree.map(np.testing.assert_array_equal, state.learner.target.agents, policy.params)
+    with pytest.raises(ConfigError, match="same sizes"):
+        jaxdsa.train(KEY, DSA, wider, 2_400, start_from=policy)
+
+
+def test_a_method_that_cannot_take_parameters_says_so():
+    with pytest.raises(ConfigError, match="Climber to define warm_start"):
+        jaxdsa.train(KEY, Counter(), Climber(), 120, start_from=Policy(1.0, None))
+
+
+def test_a_rollout_played_elsewhere_is_learned_from():
+    """As a simulator on the host would bring it: NumPy arrays, and a state whose environments never move."""
+    method = method_with("vdn", Counter(), hidden=4, rollout_length=6, warmup=0, batch_size=2)
+    first = quick(lambda: jaxdsa.init(KEY, Counter(), method, 60))()
+    played, *rollout = quick(jaxdsa.collect)(first)
+    learn = quick(jaxdsa.learn)
+    own, brought = learn(played, *rollout), learn(first, *jax.device_get(rollout))
+    jax.tree.map(
+        np.testing.assert_array_equal, (own.learner, own.windows), (brought.learner, brought.windows)
+    )
+    assert (own.policy.params["params"]["identity"] != first.policy.params["params"]["identity"]).any()
