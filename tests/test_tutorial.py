@@ -37,6 +37,7 @@ def test_the_tutorial(tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
     write_report = analysis.write_report
     economise(monkeypatch)
+    monkeypatch.setattr("jaxdsa.analysis.report.draw_all", lambda *_: [])
     reports = mock.patch.object(analysis, "write_report", write_report)
 
     assert "Best fixed" in command("Compare methods")

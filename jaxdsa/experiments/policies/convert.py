@@ -5,6 +5,7 @@ import contextlib
 import importlib
 import logging
 import pkgutil
+import textwrap
 import warnings
 from collections.abc import Callable, Iterator, Sequence
 from typing import Any, NamedTuple
@@ -42,6 +43,7 @@ def convert(function: Callable, inputs: Sequence[Port], outputs: Sequence[Port])
     one_row = simplify(function, [port.in_jax() for port in inputs])
     if sum(np.asarray(constant).nbytes for constant in one_row.traced.consts) > _MAX_BYTES:
         raise ConfigError("its weights pass the 2 GiB that an ONNX file holds. Train with a lower `hidden`.")
+    errors = []
     with _jax2onnx() as to_onnx:
 
         def attempt(program: Program) -> onnx.ModelProto | None:
@@ -51,7 +53,8 @@ def convert(function: Callable, inputs: Sequence[Port], outputs: Sequence[Port])
                 model = to_onnx(trace(jax.vmap(program), shapes), shapes, model_name="policy", opset=OPSET)
                 zeros = [np.zeros((2, *shape.shape[1:]), shape.dtype) for shape in shapes]
                 runner(model)({port.name: x for port, x in zip(model.graph.input, zeros, strict=True)})
-            except Exception:  # the converter and the runtime raise errors of many kinds
+            except Exception as error:  # the converter and the runtime raise errors of many kinds
+                errors.append(textwrap.shorten(f"{type(error).__name__}: {error}", 200))
                 return None
             return model
 
@@ -60,7 +63,9 @@ def convert(function: Callable, inputs: Sequence[Port], outputs: Sequence[Port])
         steps = range(1, len(one_row.equations))
         fault = bisect.bisect(steps, False, key=lambda count: attempt(one_row.first(count)) is None)
     name = one_row.equations[fault].primitive.name
-    raise ConfigError(f"jax2onnx cannot convert its use of JAX's `{name}`. Write that step in another way.")
+    raise ConfigError(
+        f"jax2onnx cannot convert its use of JAX's `{name}` ({errors[0]}). Write that step in another way."
+    )
 
 
 def runner(model: onnx.ModelProto) -> Callable[[dict[str, Any]], dict[str, np.ndarray]]:

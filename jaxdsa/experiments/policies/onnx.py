@@ -61,7 +61,7 @@ def require_exportable(method: Method, label: str) -> None:
 def onnx_policy(env: Env, method: Learner, params: Any, label: str) -> OnnxPolicy:
     """`method` must have passed `require_exportable`."""
     try:
-        return _first_that_agrees(env, method, params)
+        return _first_that_agrees(env, method, jax.device_put(params))
     except ConfigError as error:
         raise ConfigError(f"{label} cannot be exported: {error}") from None
 
@@ -142,9 +142,8 @@ def _play(env: Env, method: Learner, params: Any) -> _Played:
     def episodes(inputs: tuple[Array, Array, Array]) -> tuple[View, tuple]:
         key = jax.random.key(0)
         blank = jax.tree.map(jnp.zeros_like, reset_env(key, env, method))
-        return blank.view, jax.lax.scan(one_step, (method.begin(key, env, 1), blank, jnp.bool(True)), inputs)[
-            1
-        ]
+        start = method.begin(key, env, 1), blank, jnp.bool(True)
+        return blank.view, jax.lax.scan(one_step, start, inputs)[1]
 
     # This program runs once, so it is made quick to compile, which random numbers from JAX would not be.
     rng, times = np.random.default_rng(0), np.arange(2 * _STEPS)

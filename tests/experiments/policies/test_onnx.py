@@ -115,8 +115,8 @@ CASES = {  # the method, and the inputs beyond obs and action_mask
         {"network": "gru", "layers": 2, "last_action": True},
         "agent last_action hidden uniform",
     ),
-    "unshared": ("vdn_boltzmann", {"network": "min_gru", "shared": False}, "agent hidden uniform"),
-    "refil": ("refil", {"agent_id": False}, ""),
+    "unshared": ("vdn_boltzmann", {"network": "gru", "shared": False}, "agent hidden uniform"),
+    "refil": ("refil", {"agent_id": False, "network": "min_gru"}, "hidden"),
     "own parts": (
         "vdn",
         {"encoder": Slots, "network": Lstm, "head": Dueling, "exploration": Squares},
