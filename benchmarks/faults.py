@@ -30,7 +30,7 @@ FAULTS: dict[str, list[Fault]] = {
     "truncation": [
         Fault(
             "replay stores a time limit as a termination",
-            "methods/parts/replay.py",
+            "methods/buffer.py",
             "rewards, trajectory.terminated, age + 1",
             "rewards, trajectory.done, age + 1",
             "methods/test_probes.py::test_a_time_limit_is_not_the_end[vdn]",
@@ -48,7 +48,7 @@ FAULTS: dict[str, list[Fault]] = {
             "replay gets the scene after the reset",
             "training/rollout.py",
             "(before, decision, after, outcome)\n",
-            "(before, decision, lanes, outcome)\n",
+            "(before, decision, envs, outcome)\n",
             "methods/test_probes.py::test_the_bootstrap_is_from_the_true_last_observation[vdn]",
         ),
         Fault(
@@ -77,8 +77,8 @@ FAULTS: dict[str, list[Fault]] = {
         Fault(
             "double Q lets the target network choose",
             "methods/q_learning.py",
-            "online if self.double_q else later",
-            "later",
+            "online_greedy if self.double_q else None",
+            "None",
             "methods/test_q_learning.py::test_the_target_is_the_best_legal_next_action",
         ),
     ],
@@ -88,7 +88,7 @@ FAULTS: dict[str, list[Fault]] = {
             "methods/learner.py",
             "view.age[..., None] == 0",
             "view.age[..., None] == 1",
-            "methods/test_q_learning.py::test_replay_gives_the_utilities_that_the_agents_acted_on[0]",
+            "methods/test_q_learning.py::test_replay_gives_the_utilities_that_the_agents_acted_on[gru-0]",
         ),
         Fault(
             "training starts from the state after the rollout",
@@ -101,16 +101,16 @@ FAULTS: dict[str, list[Fault]] = {
     "axes": [
         Fault(
             "the GRU flattens its resets agent first",
-            "networks/gru.py",
-            "x.shape[:-1]).reshape(length, -1, 1)",
-            "x.shape[:-1]).swapaxes(1, -1).reshape(length, -1, 1)",
+            "networks/cores.py",
+            "(~first).reshape(length, -1, 1)",
+            "(~first).swapaxes(1, -1).reshape(length, -1, 1)",
             "networks/test_gru.py",
         ),
         Fault(
             "advantages are flattened environment first",
             "methods/actor_critic.py",
-            "old_values, targets, advantages)",
-            "old_values, targets, advantages.swapaxes(0, 1).reshape(actions.shape))",
+            "old_values, targets, advantages",
+            "old_values, targets, advantages.swapaxes(0, 1).reshape(actions.shape)",
             "methods/test_actor_critic.py::test_targets_and_advantages_equal_a_plain_loop",
         ),
     ],
@@ -118,8 +118,8 @@ FAULTS: dict[str, list[Fault]] = {
         Fault(
             "the target ignores it",
             "methods/q_learning.py",
-            "best(utilities.q, view.action_mask)",
-            "best(utilities.q, True)",
+            "agents.choose(features, mask, best)",
+            "agents.choose(features, True, best)",
             "methods/test_probes.py::TestEveryLearner::test_a_masked_action_is_neither_played_nor_valued[vdn]",
         ),
         Fault(
@@ -174,7 +174,7 @@ FAULTS: dict[str, list[Fault]] = {
     "budget": [
         Fault(
             "it is rounded down",
-            "training/loop.py",
+            "training/budget.py",
             "math.ceil(steps / steps_per_update(method))",
             "steps // steps_per_update(method)",
             "training/test_loop.py::test_a_budget_is_rounded_up_and_every_update_happens",
@@ -216,10 +216,10 @@ FAULTS: dict[str, list[Fault]] = {
         Fault(
             "the policy is scored before the last update",
             "training/loop.py",
-            "    return finish(state, eval_episodes)",
+            "    return finish(state)",
             "    behind = init(key, env, method, steps)\n"
             "    behind = jax.lax.fori_loop(1, state.n_updates, lambda _, state: step(state), behind)\n"
-            "    return finish(state, eval_episodes)._replace(evaluation=finish(behind).evaluation)",
+            "    return finish(state)._replace(evaluation=finish(behind).evaluation)",
             "training/test_loop.py::test_each_point_covers_its_own_rollouts_and_the_final_weights_are_scored",
         ),
     ],
@@ -227,16 +227,16 @@ FAULTS: dict[str, list[Fault]] = {
         Fault(
             "the mixer never reaches the optimiser",
             "methods/q_learning.py",
-            "weights.mixer, *teams",
-            "jax.lax.stop_gradient(weights.mixer), *teams",
+            "weights.mixer, played",
+            "jax.lax.stop_gradient(weights.mixer), played",
             "methods/test_learners.py::test_an_update_moves_every_weight[qmix-dsa-paper]",
         ),
         Fault(
             "an activation is missing",
             "networks/agent.py",
-            "nn.relu(Dense(self.width)(x) + identity)",
-            "Dense(self.width)(x) + identity",
-            "networks/test_agent.py::test_the_body_is_dense_layers_with_the_id_added_to_the_first",
+            "nn.relu(Dense(spec.hidden)(x) + identity)",
+            "Dense(spec.hidden)(x) + identity",
+            "networks/test_agent.py::test_the_id_is_added_to_the_first_dense_layer",
         ),
         Fault(
             "QMIX's weights can be negative",
@@ -263,17 +263,17 @@ FAULTS: dict[str, list[Fault]] = {
     "wrap-around": [
         Fault(
             "a window runs over the write head",
-            "methods/parts/replay.py",
-            " & (positions < replay.written[ring])",
+            "methods/buffer.py",
+            " & (positions < buffer.written[ring])",
             "",
-            "methods/parts/test_replay.py::test_the_windows_are_exactly_those_that_the_ring_still_holds[terminating]",
+            "methods/test_buffer.py::test_the_windows_are_exactly_those_that_the_ring_still_holds[terminating-uniform]",
         ),
         Fault(
             "an observation is rebuilt from overwritten rows",
-            "methods/parts/replay.py",
+            "methods/buffer.py",
             "burn_in + env.records_per_scene - 1",
             "burn_in",
-            "methods/parts/test_replay.py::test_the_windows_are_exactly_those_that_the_ring_still_holds[dsa]",
+            "methods/test_buffer.py::test_the_windows_are_exactly_those_that_the_ring_still_holds[dsa-uniform]",
         ),
     ],
     "contract": [

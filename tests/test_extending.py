@@ -1,4 +1,4 @@
-"""The examples of docs/extending.md, saved as files and run by the commands beside them."""
+"""The examples of docs/extending.md and docs/parts.md, saved as files and run by the commands beside them."""
 
 import runpy
 import shlex
@@ -26,19 +26,25 @@ def in_empty_folder(tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
 
 
-def save_example(heading):
-    (code,) = examples("extending.md", heading)
+def save_example(heading, page="extending.md"):
+    (code,) = examples(page, heading)
     path = Path(code.partition("\n")[0].removeprefix("# "))
     path.write_text(code, "utf-8")
     return path
 
 
+def command_of(heading, page="extending.md"):
+    (command,) = examples(page, heading, language="")
+    return shlex.split(command)[2:]
+
+
 def run_example(heading, monkeypatch, *smaller):
-    """Run the section's command in one go, and again with a stop and a resume, which must change nothing."""
-    module = save_example(heading).stem
-    (command,) = examples("extending.md", heading, language="")
-    words = [*shlex.split(command)[2:], *smaller, "n_seeds=2", "eval_episodes=4"]
-    arguments = {word.partition("=")[0]: word for word in words}.values()
+    return run_and_resume([save_example(heading).stem], monkeypatch, *command_of(heading), *smaller)
+
+
+def run_and_resume(modules, monkeypatch, *words):
+    """Run a command in one go, and again with a stop and a resume, which must change nothing."""
+    arguments = {word.partition("=")[0]: word for word in (*words, "n_seeds=2", "eval_episodes=4")}.values()
 
     write_report = analysis.write_report
     economise(monkeypatch)
@@ -55,13 +61,13 @@ def run_example(heading, monkeypatch, *smaller):
         signal.raise_signal(signal.SIGTERM)
         return advance(*arguments)
 
-    with monkeypatch.context() as patch, pytest.raises(Interrupted, match=f"--allow-import {module}"):
+    with monkeypatch.context() as patch, pytest.raises(Interrupted, match=f"--allow-import {modules[0]}"):
         patch.setattr(Engine, "advance", interrupted)
         jaxdsa.run(*arguments, out="broken", quiet=True)
     assert list(Path("broken").glob("checkpoints/state-*"))
-    pd.testing.assert_frame_equal(
-        api.resume("broken", [module], quiet=True).runs, whole.runs, check_exact=True
-    )
+    resumed = api.resume("broken", modules, quiet=True)
+    pd.testing.assert_frame_equal(resumed.runs, whole.runs, check_exact=True)
+    pd.testing.assert_frame_equal(resumed.curves, whole.curves, check_exact=True)
     return whole
 
 
@@ -80,6 +86,23 @@ def test_the_mixer(monkeypatch):
         file.write("# edited")
     with pytest.warns(UserWarning, match="weighted.py has changed or is gone. Using the copy"):
         assert jaxdsa.export("whole", "method.lr=3e-3", allow_import=["weighted"], quiet=True).is_file()
+
+
+def test_the_core_the_encoder_and_the_further_loss_together(monkeypatch):
+    headings = "A core", "An encoder", "A further loss"
+    modules = [save_example(heading, "parts.md").stem for heading in headings]
+    words = [word for heading in headings for word in command_of(heading, "parts.md")]
+    smaller = *SMALL_BAND, "method=vdn", "method.width=8", "steps=1200", "eval_points=3"
+    results = run_and_resume(modules, monkeypatch, *words, *smaller)
+    assert len(results.runs) == 8 and results.meta["compilations"] == 1
+    page = Path("whole/diagnostics.html").read_text("utf-8")
+    assert all(name in page for name in ("cell_size", "silent_units", "prediction_error"))
+    last, runs = results.curves.groupby("run").last(), results.runs.set_index("run").sort_index()
+    np.testing.assert_allclose(last["eval_throughput"], runs["eval_throughput"], rtol=1e-5)
+    errors = last["learn_prediction_error"].groupby(runs["method.foresight"]).mean()
+    assert errors[1] < errors[0] / 2
+    chosen = "method.leak=0.5", "method.foresight=1"
+    assert jaxdsa.export("whole", *chosen, allow_import=modules, quiet=True).is_file()
 
 
 def test_the_spectrum_model_and_reward(monkeypatch):

@@ -48,7 +48,8 @@ def test_the_learner_and_every_part_report(name, expected):
     curve = {key[6:]: value for key, value in swept(name).curve.items() if key.startswith("learn_")}
     common = "loss grad_norm cell_size width prediction_error rollouts"
     assert curve.keys() == {*expected.split(), *common.split()}
-    assert all(np.isfinite(value[:, 2:10]).all() for value in curve.values())
+    # Only the second run's returns go on varying, and so have a variance to explain.
+    assert all(np.isfinite(value[1, 2:]).all() for value in curve.values())
     assert np.isnan(curve["loss"][:, 0]).all() == (name == "vdn")  # in its warm-up
     assert curve["rollouts"][0].tolist() == list(range(1, 201)) and (curve["width"][:, 2:] == 6).all()
 

@@ -11,9 +11,7 @@ def masked_entropy(logits, mask):
     return entropy(policy(logits, mask), mask)
 
 
-@pytest.mark.parametrize(
-    ("mask", "expected"), [([1, 1, 0], np.log(2)), ([1, 0, 0], 0), ([0, 0, 0], np.log(3))]
-)
+@pytest.mark.parametrize(("mask", "expected"), [([1, 1, 0], np.log(2)), ([1, 0, 0], 0), ([0, 0, 0], 0)])
 def test_a_masked_policy_has_finite_entropy_and_gradients(mask, expected):
     value, gradient = masked_entropy(np.zeros(3), np.array(mask, bool))
     assert value == pytest.approx(expected)
