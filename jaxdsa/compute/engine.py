@@ -20,8 +20,9 @@ from jaxdsa.methods.protocol import Method, Policy
 from jaxdsa.training import evaluation
 from jaxdsa.training.budget import steps_per_update
 from jaxdsa.training.evaluation import Evaluation, Verdict
-from jaxdsa.training.loop import Result, complete, streams
 from jaxdsa.training.numerics import key_of
+from jaxdsa.training.result import Result, complete
+from jaxdsa.training.state import streams
 
 # Python handles signals only between calls, so an evaluation takes one for each round, or more.
 _SHORT_EPISODE, _CALL_SECONDS = 300, 1.0

@@ -13,7 +13,7 @@ from jaxdsa.envs import Env
 from jaxdsa.errors import ConfigError
 from jaxdsa.methods.protocol import Method, Policy
 from jaxdsa.settings import as_arrays
-from jaxdsa.training import budget, cost_limit, loop, population
+from jaxdsa.training import budget, cost_limit, loop, population, result
 from jaxdsa.training.evaluation import EVAL_EPISODES, Evaluation, play_all
 from jaxdsa.training.numerics import key_of
 from jaxdsa.training.population import Population
@@ -98,11 +98,11 @@ class Job:
     def step(self, state: Any) -> Any:
         return _step_population(state) if self.pbt else _step(state)
 
-    def conclude(self, state: Any) -> tuple[loop.Result, Evaluation]:
-        return (population if self.pbt else loop).conclude(state, self.eval_episodes)
+    def conclude(self, state: Any) -> tuple[result.Result, Evaluation]:
+        return (population if self.pbt else result).conclude(state, self.eval_episodes)
 
     def curves(self, state: Any) -> dict[str, Array]:
-        return (population if self.pbt else loop).curves(state)
+        return (population if self.pbt else result).curves(state)
 
     def trace(self) -> None:
         """Run all of the job's Python code, and compute nothing."""

@@ -17,8 +17,8 @@ from jaxdsa.store import Results
 from jaxdsa.store.meta import Meta, read_meta
 from jaxdsa.store.outcomes import Outcomes
 from jaxdsa.store.results import merge_batches
-from jaxdsa.training.loop import Result
 from jaxdsa.training.numerics import standard_numerics
+from jaxdsa.training.result import Result
 
 
 @standard_numerics()

@@ -19,8 +19,9 @@ from jaxdsa.experiments.setting import Setting, identity, record_of, setting_id
 from jaxdsa.methods import METHODS, PRESETS, preset_used
 from jaxdsa.store.meta import SettingRecord
 from jaxdsa.training.budget import steps_per_update
-from jaxdsa.training.loop import Result, streams
 from jaxdsa.training.numerics import key_of
+from jaxdsa.training.result import Result
+from jaxdsa.training.state import streams
 
 _KNOWN_SEEDS = 2**16
 

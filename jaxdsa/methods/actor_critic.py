@@ -16,6 +16,7 @@ from jaxdsa.methods.parts.advantages import ADVANTAGES, Advantage, Estimates
 from jaxdsa.methods.parts.auxiliary import LossInputs
 from jaxdsa.methods.parts.rewards import CostPenalty
 from jaxdsa.methods.protocol import Clock, Decision, Trajectory, Update
+from jaxdsa.methods.return_scale import ReturnScale
 from jaxdsa.methods.safest import Safest
 from jaxdsa.methods.sampling import entropy, policy, sample
 from jaxdsa.networks.agent import AgentNetwork, NetworkSpec
@@ -31,24 +32,6 @@ _AIM_WITHOUT_SAFE_ACTION = 0.9
 class Pair(NamedTuple):
     actor: Any
     critic: Any
-
-
-class ReturnScale(NamedTuple):
-    """The mean and variance of all returns so far. The critic predicts in these units."""
-
-    mean: Array
-    variance: Array
-    rollouts: Array
-
-    @property
-    def deviation(self) -> Array:
-        return jnp.sqrt(jnp.maximum(self.variance, 0.01))
-
-    def including(self, returns: Array, mask: Array) -> "ReturnScale":
-        weight, mean = 1 / (self.rollouts + 1), masked_mean(returns, mask)
-        spread = masked_mean((returns - mean) ** 2, mask) + (1 - weight) * (mean - self.mean) ** 2
-        variance = self.variance + weight * (spread - self.variance)
-        return ReturnScale(self.mean + weight * (mean - self.mean), variance, self.rollouts + 1)
 
 
 class ActorCriticState(NamedTuple):

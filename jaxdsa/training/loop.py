@@ -1,19 +1,16 @@
-"""The training loop: `init`, a scan of `step`, and `finish`. All three are pure."""
+"""The training loop: `init`, a scan of `step`, which is `collect` and `learn`, and `finish`. All are pure."""
 
 import functools
-import math
 import re
-from typing import Any, NamedTuple
+from typing import Any
 
 import jax
 import jax.numpy as jnp
-from flax import struct
 from jax import Array
 
 from jaxdsa.envs import Env
 from jaxdsa.errors import ConfigError
-from jaxdsa.keys import unrolled
-from jaxdsa.methods.protocol import Clock, Method, Policy, Trajectory, Update
+from jaxdsa.methods.protocol import Method, Policy, Trajectory, Update
 from jaxdsa.settings import as_arrays, has_users_code
 from jaxdsa.training import evaluation
 from jaxdsa.training.budget import (
@@ -23,73 +20,12 @@ from jaxdsa.training.budget import (
     steps_per_update,
     updates_per_point,
 )
-from jaxdsa.training.cost_limit import within_limit
-from jaxdsa.training.evaluation import EVAL_EPISODES, Evaluation
-from jaxdsa.training.metrics import MetricSums, metric_names, sum_logs, sum_metrics, zero_sums
+from jaxdsa.training.evaluation import EVAL_EPISODES
+from jaxdsa.training.metrics import metric_names, sum_logs, sum_metrics, zero_sums
 from jaxdsa.training.numerics import standard_numerics
+from jaxdsa.training.result import Result, complete, conclude, evaluated_if_due
 from jaxdsa.training.rollout import Outcome, RolloutState, reset_envs, roll_out
-
-
-class Streams(NamedTuple):
-    """A run's random streams. The task's is the same for every method."""
-
-    task: Array
-    method: Array
-    evaluation: Array
-
-
-class TrainState(struct.PyTreeNode):
-    env: Env
-    method: Method
-    streams: Streams
-    updates_done: Array
-    envs: RolloutState
-    memory: Any
-    learner: Any
-    windows: MetricSums  # one for each point of the curve
-    last_quarter: MetricSums
-    broken_rule: Array
-    diagnostics: MetricSums | None  # as `windows`, for what `update` logs
-    evaluations: Array | None  # [eval_points, metrics]
-    n_updates: int = struct.field(pytree_node=False)  # how often to call `step`
-    eval_episodes: int = struct.field(pytree_node=False, default=EVAL_EPISODES)
-    logged: tuple[str, ...] = struct.field(pytree_node=False, default=())
-
-    @property
-    def clock(self) -> Clock:
-        stride = steps_per_update(self.method)
-        return Clock(self.updates_done * stride, self.n_updates * stride)
-
-    @property
-    def policy(self) -> Policy:
-        return Policy(self.method.params(self.learner), jax.tree.map(lambda leaf: leaf[0], self.memory))
-
-
-class Run(NamedTuple):
-    """What was trained, so that a result can be reported without it being said again."""
-
-    env: Env
-    method: Method
-    key: Array  # uint32 [2], equal for runs that were given equal keys
-    eval_episodes: Array
-    steps: Array  # played so far
-    population: Any = None  # of `pbt`
-
-
-class Result(NamedTuple):
-    curve: dict[str, Array]  # [points]: "steps", each metric with exploration included, learn_* and eval_*
-    training: dict[str, Array]  # means over the last quarter of training
-    evaluation: dict[str, Array]
-    policy: Policy
-    diverged: Array
-    episode: dict[str, Array]  # the first evaluation episode, step by step
-    settings: dict[str, Array]  # what population-based training chose; otherwise empty
-    broken_rule: Array  # 0, or the number of a rule that the task broke; the scores are then NaN
-    run: Run
-
-
-def streams(key: Array) -> Streams:
-    return Streams(*jax.random.split(unrolled(key), 3))
+from jaxdsa.training.state import Streams, TrainState, streams
 
 
 @standard_numerics()
@@ -217,99 +153,12 @@ def learn(state: TrainState, trajectory: Trajectory, outcome: Outcome) -> TrainS
         broken_rule=jnp.maximum(state.broken_rule, jnp.max(outcome.broken_rule)),
         diagnostics=state.diagnostics and state.diagnostics.add_at(point, sum_logs(logs)),
     )
-    return state if state.evaluations is None else _evaluated_if_due(state, state.evaluations)
+    return state if state.evaluations is None else evaluated_if_due(state, state.evaluations)
 
 
 def step(state: TrainState) -> TrainState:
     """One rollout and the update that follows it."""
     return learn(*collect(state))
-
-
-def _evaluated_if_due(state: TrainState, evaluations: Array) -> TrainState:
-    """Every point meets the episodes of the final evaluation, and uses no random number of training's."""
-    due = (
-        state.updates_done == point_ends(state.n_updates)[evaluated_points(state.n_updates, len(evaluations))]
-    )
-
-    def evaluate(_: Array, evaluations: Array) -> Array:
-        scores = evaluation.play_all(_start_evaluation(state, state.eval_episodes)).scores
-        return jnp.where(due[:, None], jnp.stack([scores[name] for name in sorted(scores)]), evaluations)
-
-    # A loop of one pass or none: under `vmap`, `cond` could evaluate after every update.
-    return state.replace(evaluations=jax.lax.fori_loop(0, due.sum(), evaluate, evaluations))
-
-
-def _start_evaluation(state: TrainState, episodes: int) -> Evaluation:
-    """Of the policy as it would now be deployed, on the task as it now stands."""
-    method, policy, env = state.method, state.policy, state.env.at_step(state.clock.step)
-    if method.deployed_cost_limit is not None:
-        key = jax.random.fold_in(state.streams.method, state.updates_done)
-        policy = within_limit(key, env, method, policy, method.safest_params(env, state.learner))
-    begun = evaluation.start(state.streams.evaluation, env.for_evaluation(), method, policy, episodes)
-    return begun.replace(broken_rule=state.broken_rule)
-
-
-def has_diverged(state: TrainState) -> Array:
-    watched = jax.tree.leaves((state.policy.params, state.windows.sums))
-    return ~jnp.all(jnp.array([jnp.isfinite(leaf).all() for leaf in watched]))
-
-
-def curves(state: TrainState) -> dict[str, Array]:
-    """The curves so far, with NaN at the points that are still to come."""
-    ends, names = point_ends(state.n_updates), metric_names(state.env)
-    found: dict[str, Array] = {}
-    if state.diagnostics:
-        found |= {f"learn_{name}": curve for name, curve in state.diagnostics.means(state.logged).items()}
-    if state.evaluations is not None:
-        blank = jnp.full((len(ends), len(names)), jnp.nan, jnp.float32)
-        table = blank.at[evaluated_points(state.n_updates, len(state.evaluations))].set(state.evaluations)
-        found |= {f"eval_{name}": table[:, index] for index, name in enumerate(sorted(names))}
-    if taken := sorted(found.keys() & names):
-        raise ConfigError(
-            f"The task's metric {taken[0]!r} has the name of one of jaxdsa's curves. Rename it."
-        )
-    return {
-        "steps": jnp.asarray(ends * steps_per_update(state.method)),
-        **state.windows.means(names),
-        **found,
-    }
-
-
-def conclude(state: TrainState, eval_episodes: int) -> tuple[Result, Evaluation]:
-    """The result as far as training gives it, and the evaluation that is to complete it."""
-    begun = _start_evaluation(state, eval_episodes)
-    result = Result(
-        curve=curves(state),
-        training=evaluation.unless_broken(
-            state.last_quarter.means(metric_names(state.env)), state.broken_rule
-        ),
-        evaluation={},
-        policy=begun.policy,
-        diverged=has_diverged(state),
-        episode={},
-        settings={},
-        broken_rule=state.broken_rule,
-        run=Run(
-            state.env,
-            state.method,
-            jax.random.key_data(state.streams.task),
-            jnp.int32(eval_episodes),
-            state.clock.step,
-        ),
-    )
-    return result, begun
-
-
-def complete(result: Result, verdict: evaluation.Verdict) -> Result:
-    """Works on the host's arrays too."""
-    total = verdict.scores["return"]
-    finite = abs(total) < math.inf
-    return result._replace(
-        evaluation=verdict.scores,
-        episode=verdict.episode,
-        diverged=result.diverged | ~finite,
-        broken_rule=verdict.broken_rule,
-    )
 
 
 @standard_numerics()

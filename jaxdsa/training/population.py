@@ -13,11 +13,12 @@ from jaxdsa.envs import Env
 from jaxdsa.errors import ConfigError, unknown
 from jaxdsa.methods.protocol import Method, Policy
 from jaxdsa.settings import Declaration, as_arrays, declarations, parse, read
-from jaxdsa.training import loop
+from jaxdsa.training import loop, result
 from jaxdsa.training.budget import count_updates, updates_per_point
 from jaxdsa.training.evaluation import EVAL_EPISODES, Evaluation, play_all, score
-from jaxdsa.training.loop import Result, TrainState
 from jaxdsa.training.numerics import standard_numerics
+from jaxdsa.training.result import Result
+from jaxdsa.training.state import TrainState, streams
 
 _NEAR_LIMIT = 1.05  # a cost this close counts as within its limit, since a few episodes measure it roughly
 OPTIONS = {
@@ -109,7 +110,7 @@ def init(
     `options` are the last three arguments of `loop.init`.
     """
     population.check_budget(count_updates(method, steps))
-    shared, method = loop.streams(key), as_arrays(method)
+    shared, method = streams(key), as_arrays(method)
     ranking_key, members_key = jax.random.split(shared.method)
 
     def member(keys: Array) -> TrainState:
@@ -135,7 +136,7 @@ def _ranking(key: Array, members: TrainState, episodes: int) -> Array:
         loss, excess = scores[metric] if metric in env.lower_is_better else -scores[metric], jnp.float32(0)
         if (limit := method.cost_limit) is not None and env.cost_metric:
             excess = jnp.maximum(scores[env.cost_metric] - _NEAR_LIMIT * limit, 0)
-        return loss, jnp.where(loop.has_diverged(member) | jnp.isnan(loss), jnp.inf, excess)
+        return loss, jnp.where(result.has_diverged(member) | jnp.isnan(loss), jnp.inf, excess)
 
     return jnp.lexsort(jax.vmap(badness)(members))
 
@@ -189,14 +190,16 @@ def conclude(state: PopulationState, eval_episodes: int) -> tuple[Result, Evalua
     key = jax.random.fold_in(state.key, state.updates_done)
     winner = _rows(state.members, _ranking(key, state.members, state.population.episodes)[0])
     values = {name: read(winner.method, name) for name, _, _ in state.population.ranges}
-    result, begun = loop.conclude(winner.replace(broken_rule=state.members.broken_rule.max()), eval_episodes)
-    return result._replace(settings=values, run=result.run._replace(population=state.population)), begun
+    concluded, begun = result.conclude(
+        winner.replace(broken_rule=state.members.broken_rule.max()), eval_episodes
+    )
+    return concluded._replace(settings=values, run=concluded.run._replace(population=state.population)), begun
 
 
 def curves(state: PopulationState) -> dict[str, Array]:
     """Those of the member that has lately scored best in training, since the winner is not yet known."""
     members, env = state.members, state.members.env
-    found, metric = jax.vmap(loop.curves)(members), env.objective or env.main_metric
+    found, metric = jax.vmap(result.curves)(members), env.objective or env.main_metric
     latest = found[metric][:, jnp.maximum(state.updates_done - 1, 0) // updates_per_point(members.n_updates)]
     loss = latest if metric in env.lower_is_better else -latest
     leader = jnp.argmin(jnp.where(jnp.isnan(loss), jnp.inf, loss))
@@ -233,5 +236,5 @@ def _train(
 ) -> Result:
     state = init(key, env, method, steps, population, episodes, points, start_from)
     state, _ = jax.lax.scan(lambda state, _: (step(state), None), state, length=state.members.n_updates)
-    result, begun = conclude(state, episodes)
-    return loop.complete(result, play_all(begun))
+    concluded, begun = conclude(state, episodes)
+    return result.complete(concluded, play_all(begun))

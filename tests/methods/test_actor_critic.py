@@ -5,7 +5,8 @@ import numpy as np
 import pytest
 
 from jaxdsa import ConfigError, make_method
-from jaxdsa.methods.actor_critic import Pair, ReturnScale
+from jaxdsa.methods.actor_critic import Pair
+from jaxdsa.methods.return_scale import ReturnScale
 from jaxdsa.methods.sampling import policy
 from tests.probes import KEY, Counter, at, joined, quick, random_like, rollouts
 

@@ -12,7 +12,7 @@ from jaxdsa.experiments.runner.schedule import PlannedRun
 from jaxdsa.experiments.setting import digest
 from jaxdsa.store import checkpoints
 from jaxdsa.store.outcomes import Outcomes, batch_folder
-from jaxdsa.training.loop import Result
+from jaxdsa.training.result import Result
 
 Arrays = dict[str, np.ndarray]
 

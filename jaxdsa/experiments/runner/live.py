@@ -9,7 +9,7 @@ import numpy as np
 
 from jaxdsa.experiments.runner.plan import Plan
 from jaxdsa.experiments.runner.schedule import PlannedRun
-from jaxdsa.training.loop import Result
+from jaxdsa.training.result import Result
 
 # A chart of more runs is of no use, and each costs files and time.
 MAX_RUNS, MAX_SEEDS = 64, 8

@@ -26,7 +26,7 @@ from jaxdsa.experiments.runner.signals import StopRequest
 from jaxdsa.store import states
 from jaxdsa.store.migration import migrate_state
 from jaxdsa.training.budget import steps_per_update
-from jaxdsa.training.loop import Result
+from jaxdsa.training.result import Result
 
 CHUNK_SECONDS = 2.0  # each call allocates its working memory anew, so short chunks lose time
 CHECKPOINT_SECONDS = 30.0

@@ -10,7 +10,7 @@ import pytest
 import jaxdsa
 from jaxdsa.errors import ConfigError
 from jaxdsa.keys import ordinary
-from jaxdsa.training.loop import streams
+from jaxdsa.training.state import streams
 from tests.experiments.helpers import RELEASE, write
 from tests.manual import examples
 
