@@ -3,12 +3,16 @@
 import gc
 import os
 import sys
+from importlib.metadata import version
 from pathlib import Path
 
 import pytest
 
+QUICK_COMPILE = {"xla_backend_optimization_level": 0, "xla_cpu_parallel_codegen_split_count": 1}
+if tuple(map(int, version("jaxlib").split(".")[:2])) < (0, 11):
+    QUICK_COMPILE["xla_cpu_use_fusion_emitters"] = False  # halves the time again; later versions lack it
 os.environ.setdefault(
-    "XLA_FLAGS", "--xla_backend_optimization_level=0 --xla_cpu_parallel_codegen_split_count=1"
+    "XLA_FLAGS", " ".join(f"--{flag}={value}".lower() for flag, value in QUICK_COMPILE.items())
 )
 gc.set_threshold(200_000)  # tracing makes many objects and little garbage
 

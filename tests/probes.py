@@ -13,15 +13,12 @@ from jaxdsa.methods import METHODS
 from jaxdsa.methods.learner import Learner
 from jaxdsa.methods.protocol import View
 from jaxdsa.settings import declarations
+from tests.conftest import QUICK_COMPILE
 
 LEARNERS = [name for name, recipe in METHODS.items() if issubclass(recipe.cls, Learner)]
 KEY = jax.random.key(0)
 
-# These programs run for less time than optimising their machine code would take.
-_OPTIONS = {"xla_backend_optimization_level": 0, "xla_cpu_parallel_codegen_split_count": 1}
-if jax.__version_info__ < (0, 11):
-    _OPTIONS["xla_cpu_use_fusion_emitters"] = False  # halves the time again; later versions lack it
-quick = functools.partial(jax.jit, compiler_options=_OPTIONS)
+quick = functools.partial(jax.jit, compiler_options=QUICK_COMPILE)  # also where XLA_FLAGS is the user's
 
 
 def random_like(shapes, seed=0, scale=1.0):

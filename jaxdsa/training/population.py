@@ -103,12 +103,17 @@ def _perturbed(value: Array, factor: Array, is_share: bool) -> Array:
 
 
 def init(
-    key: Array, env: Env, method: Method, steps: int, population: Population, *options: Any
+    key: Array,
+    env: Env,
+    method: Method,
+    steps: int,
+    population: Population,
+    eval_episodes: int = EVAL_EPISODES,
+    eval_points: int = 0,
+    start_from: Policy | None = None,
 ) -> PopulationState:
-    """Members have their own weights and choices, but meet the same episodes, which makes ranks fair.
-
-    `options` are the last three arguments of `loop.init`.
-    """
+    """Members have their own weights and choices, but meet the same episodes, which makes ranks fair."""
+    options = eval_episodes, eval_points, start_from
     population.check_budget(count_updates(method, steps))
     shared, method = streams(key), as_arrays(method)
     ranking_key, members_key = jax.random.split(shared.method)
