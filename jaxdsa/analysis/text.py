@@ -1,31 +1,20 @@
 """Users' names and labels, kept as text wherever they go."""
 
+import functools
 import re
 
-from pylatexenc.latexencode import RULE_REGEX, UnicodeToLatexConversionRule, UnicodeToLatexEncoder
+from pylatexenc.latexencode import unicode_to_latex
 
 from jaxdsa.text import printable
 
-
-def _code_point(char: str) -> str:
-    # pdfLaTeX stops at a character that it has no font for; XeLaTeX and LuaLaTeX take any.
-    return rf"{{\ifdefined\Umathchar {char}\else U+{ord(char):04X}\fi}}"
-
-
-_BEFORE_PYLATEXENC = [
-    # After a row's `\\`, a bracket or a star would be read as its argument. Two hyphens would become a dash.
-    (re.compile(r"[][*`]|-(?=-)"), r"{\g<0>}"),
-    (re.compile(r"\|"), r"\\textbar{}"),
-    (re.compile('"'), r"\\texttt{\\char34}"),
-    # Beyond Latin and Greek, and for a few Latin letters, pylatexenc's commands need further packages.
-    (re.compile("[^ -ſΑ-ώ−–—]|[«»ÐÞðþĄąĐđĘęĮįŉŊŋŲų]"), lambda match: _code_point(match[0])),
-]
-_ENCODER = UnicodeToLatexEncoder(
-    conversion_rules=[UnicodeToLatexConversionRule(RULE_REGEX, _BEFORE_PYLATEXENC), "defaults"],
-    replacement_latex_protection="braces-after-macro",
-    unknown_char_policy=_code_point,
-    unknown_char_warning=False,
-)
+_NOT_FOR_PYLATEXENC = {
+    # After a row's `\\`, an opening bracket or a star would be read as its argument.
+    **{char: "{" + char + "}" for char in "[]*`"},
+    "|": r"\textbar{}",
+    '"': r"\texttt{\char34}",
+}
+# Beyond Latin and Greek, and for a few Latin letters, pylatexenc has no command or needs further packages.
+_BEYOND_PLAIN_LATEX = re.compile("[^ -žΑ-ώ−–—]|[«»¸ÐÞðþĄąĐđĘęĮįŉŊŋŲų]")
 
 
 def markdown(text: str) -> str:
@@ -35,7 +24,18 @@ def markdown(text: str) -> str:
 
 
 def latex(text: str) -> str:
-    return _ENCODER.unicode_to_latex(printable(text))
+    escaped = re.sub(r"[^A-Za-z0-9 .]", lambda match: _latex_character(match[0]), printable(text))
+    return escaped.replace("--", "-{}-{}")  # two hyphens would become a dash
+
+
+@functools.cache  # pylatexenc is slow, and a large report has 200,000 cells
+def _latex_character(char: str) -> str:
+    if _BEYOND_PLAIN_LATEX.match(char):
+        # pdfLaTeX stops at a character that it has no font for; XeLaTeX and LuaLaTeX take any.
+        return rf"{{\ifdefined\Umathchar {char}\else U+{ord(char):04X}\fi}}"
+    return _NOT_FOR_PYLATEXENC.get(char) or unicode_to_latex(
+        char, replacement_latex_protection="braces-after-macro"
+    )
 
 
 def file_stem(text: str, taken: set[str]) -> str:

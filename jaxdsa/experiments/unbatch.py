@@ -94,8 +94,8 @@ def _runs(label: Any, result: Result, budgets: set[int]) -> tuple[list[PlannedRu
 def _job(result: Result, row: int, budgets: set[int]) -> Job:
     def written(leaf: np.ndarray) -> Any:
         """0.001, as the user wrote it, rather than the float32 nearest to it."""
-        value = leaf[row]
-        return value if value.ndim else float(str(value)) if value.dtype.kind == "f" else value.item()
+        value = leaf[row].astype(str).astype(float) if leaf.dtype.kind == "f" else leaf[row]
+        return value if value.ndim else value.item()
 
     run = result.run
     env, method = jax.tree.map(written, (run.env, run.method))

@@ -101,6 +101,7 @@ def test_merged_folders_get_a_page_with_each_family_apart_and_lose_it_with_the_l
         assert text in q_learners and text not in actor_critics
     assert "peak TD error" in q_learners and "<td>1</td></tr>" in q_learners
     assert "0 (1 diverged)" in actor_critics and actor_critics.count("<img") == 2
+    assert "<td>NaN, ∞</td>" in actor_critics
     assert (tmp_path / "marl-eval.json").exists()
     write_report(parts[2:], tmp_path)
     assert not (tmp_path / "diagnostics.html").exists()

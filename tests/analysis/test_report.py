@@ -52,7 +52,7 @@ def test_labels_stay_text(report):
     assert {len(re.findall(r"(?<!\\)\|", row)) for row in rows} == {7}
     assert markdown("p_on _a_ [x](y) <i>") == r"p_on \_a\_ \[x\](y) \<i\>"
     assert latex(r"\input{a_b}") == r"\textbackslash{}input\{a\_b\}"
-    assert latex("[é--ε中") == r"{[}\'e{-}-\ensuremath{\varepsilon}{\ifdefined\Umathchar 中\else U+4E2D\fi}"
+    assert latex("[é--ε中") == r"{[}\'e-{}-{}\ensuremath{\varepsilon}{\ifdefined\Umathchar 中\else U+4E2D\fi}"
     taken = set()
     assert [file_stem(name, taken) for name in ("../A", "a", "中", "NUL")] == ["a", "a-2", "unnamed", "nul-2"]
 

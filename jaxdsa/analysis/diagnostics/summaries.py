@@ -33,6 +33,9 @@ SUMMARIES: dict[str, dict[str, Summary]] = {
 
 
 def summarised(line: Line | None, summary: Summary) -> str:
-    if line is None or not (known := np.isfinite(line.median)).any():
+    if line is None:
         return MISSING
-    return summary(line.steps[known], line.median[known])
+    known = np.isfinite(line.median)
+    if (line.broken & ~known).any():  # what came before would pass for the whole run
+        return "NaN, ∞"
+    return summary(line.steps[known], line.median[known]) if known.any() else MISSING
