@@ -7,7 +7,7 @@ import jaxdsa
 from jaxdsa import analysis
 from jaxdsa.compute.blocks import choose_layout
 from jaxdsa.compute.engine import Engine
-from jaxdsa.experiments.runner import schedule, worker
+from jaxdsa.experiments.runner import random_play, schedule, worker
 from tests.experiments.helpers import TINY
 
 _engines = {}
@@ -34,6 +34,7 @@ def economise(patch):
 def in_empty_folder(tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
     economise(monkeypatch)
+    monkeypatch.setattr(random_play, "random_plays", lambda settings: {})  # it compiles for each task
 
 
 @pytest.fixture(scope="session")

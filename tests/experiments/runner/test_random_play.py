@@ -6,6 +6,7 @@ import jaxdsa
 from jaxdsa.experiments import api
 from jaxdsa.experiments.policies.rescore import evaluate
 from jaxdsa.experiments.runner import random_play
+from jaxdsa.experiments.runner.random_play import random_plays
 from tests.experiments.helpers import plan_of, write
 
 TASK = """
@@ -34,6 +35,11 @@ TASK = """
             ts = jaxdsa.TimeStep(*seen, self.extra - toll, over, jnp.bool_(False), {"toll": toll[0]})
             return time + 1, ts
 """
+
+
+@pytest.fixture(autouse=True)
+def with_random_play(in_empty_folder, monkeypatch):
+    monkeypatch.setattr(random_play, "random_plays", random_plays)
 
 
 def plays(results):
