@@ -79,5 +79,5 @@ class Recent(jaxdsa.Replay):
 
 
 class OneStep(jaxdsa.Advantage):
-    def __call__(self, estimates):
-        return estimates.rewards - estimates.values, {"reward": estimates.rewards}
+    def __call__(self, inputs):
+        return inputs.rewards - inputs.values, {"reward": inputs.rewards}

@@ -177,3 +177,4 @@ def test_a_network_parts_floats_are_leaves_and_it_takes_no_name_from_a_built_in_
     leaves, structure = jax.tree.flatten(two)
     assert structure == jax.tree.structure(one) != jax.tree.structure(one.replace(fixed=2.0))
     assert jax.tree.unflatten(structure, leaves) == two != one
+    assert jax.jit(lambda method: method.network.anneal).lower(two).compile()(one) == 1

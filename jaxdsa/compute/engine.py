@@ -56,7 +56,8 @@ class Engine:
             return without_keys(_play(with_keys(blank_evaluation, begun), *span))
 
         zero = np.int32(0)
-        quick = {"xla_backend_optimization_level": 0} if on_cpu() else None  # for programs that do little
+        # For the programs that do little.
+        fast_compile_options = {"xla_backend_optimization_level": 0} if on_cpu() else None
         with ThreadPoolExecutor() as pool:  # XLA compiles one program while Python traces the next
 
             def compiled(lowered: Any, options: dict | None = None) -> Any:
@@ -70,14 +71,14 @@ class Engine:
                     self._lower(
                         start, (np.uint32(0), job.numbers, jax.eval_shape(without_keys, blank_start))
                     ),
-                    quick,
+                    fast_compile_options,
                 ),
-                compiled(self._lower(conclude, stored), None if job.choosing_steps else quick),
+                compiled(self._lower(conclude, stored), None if job.choosing_steps else fast_compile_options),
             ]
         self._advance, self._play, self._start, self._conclude = (program.result() for program in programs)
         self._curves = functools.cache(
             lambda: self.devices.compile(
-                self._lower(lambda state: job.curves(with_keys(blank, state)), stored), quick
+                self._lower(lambda state: job.curves(with_keys(blank, state)), stored), fast_compile_options
             )
         )
         self.compile_seconds = time.perf_counter() - began

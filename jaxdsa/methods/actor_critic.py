@@ -12,7 +12,7 @@ from jaxdsa.errors import ConfigError
 from jaxdsa.methods import losses
 from jaxdsa.methods.learner import Learner, blank_view, in_turn_if_large, merged, one_hot, time_slice
 from jaxdsa.methods.losses import masked_mean
-from jaxdsa.methods.parts.advantages import ADVANTAGES, Advantage, Estimates
+from jaxdsa.methods.parts.advantages import ADVANTAGES, Advantage, AdvantageInputs
 from jaxdsa.methods.parts.auxiliary import LossInputs
 from jaxdsa.methods.parts.rewards import CostPenalty
 from jaxdsa.methods.protocol import Clock, Decision, Trajectory, Update
@@ -240,7 +240,9 @@ class ActorCritic(Learner):
 
         probabilities = self.probabilities(outputs.logits, view.action_mask, None)
         advantages, logs = self.baseline(
-            Estimates(trajectory, rewards, values, next_values, targets, value_if, probabilities, uniforms[1])
+            AdvantageInputs(
+                trajectory, rewards, values, next_values, targets, value_if, probabilities, uniforms[1]
+            )
         )
         advantages = jnp.broadcast_to(advantages, actions.shape)
         if self.normalize_advantages:

@@ -14,7 +14,7 @@ from jaxdsa.envs import Env, View
 from jaxdsa.methods.protocol import Trajectory
 
 
-class Row(NamedTuple):
+class BufferRow(NamedTuple):
     record: Any
     actions: Array  # [N]
     reward: Array  # [N], or [1] for a team
@@ -23,7 +23,7 @@ class Row(NamedTuple):
 
 
 class Buffer(NamedTuple):
-    rows: Row  # [E, capacity, ...]
+    rows: BufferRow  # [E, capacity, ...]
     written: Array  # [E]: rows ever written to each ring
     priorities: Any = None  # whatever the replay rule keeps
 
@@ -67,7 +67,7 @@ def empty(env: Env, n_envs: int, capacity: int, n_rewards: int) -> Buffer:
     def zeros(shape: tuple[int, ...], dtype: Any) -> Array:
         return jnp.zeros((n_envs, capacity, *shape), dtype)
 
-    rows = Row(
+    rows = BufferRow(
         record=jax.tree.map(lambda leaf: zeros(leaf.shape, leaf.dtype), record),
         actions=zeros((env.n_agents,), jnp.uint8 if env.n_actions <= 256 else jnp.int32),
         reward=zeros((n_rewards,), jnp.float32),
@@ -82,7 +82,7 @@ def add(buffer: Buffer, trajectory: Trajectory, rewards: Array) -> Buffer:
     age, actions = trajectory.view.age, trajectory.actions
     opens = age == 0
     position = buffer.written + jnp.cumsum(1 + opens, axis=0, dtype=jnp.int32) - 1
-    after = Row(trajectory.next_record, actions, rewards, trajectory.terminated, age + 1)
+    after = BufferRow(trajectory.next_record, actions, rewards, trajectory.terminated, age + 1)
     opening = jax.tree.map(jnp.zeros_like, after)._replace(record=trajectory.record)
     # Every step offers an opening row; those of steps in mid-episode are aimed past the ring and dropped.
     # No two aim at one place, since a GPU that must repeat itself would then write them one by one.

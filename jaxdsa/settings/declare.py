@@ -182,7 +182,7 @@ def _is_users(cls: type) -> bool:
     return not cls.__module__.startswith("jaxdsa.")
 
 
-class Entry(NamedTuple):
+class SettingField(NamedTuple):
     """One setting of a task or method."""
 
     name: str  # as users write it
@@ -191,14 +191,14 @@ class Entry(NamedTuple):
     holder: Any  # the task, method or part whose field it is
 
 
-def _nested(holder: Any, path: tuple[str, ...] = ()) -> Iterator[Entry]:
+def _nested(holder: Any, path: tuple[str, ...] = ()) -> Iterator[SettingField]:
     for name, declaration in fields_of(type(holder)).items():
-        yield Entry(name, (*path, name), declaration, holder)
+        yield SettingField(name, (*path, name), declaration, holder)
         if declaration.parts:
             yield from _nested(getattr(holder, name), (*path, name))
 
 
-def walk(owner: Any) -> list[Entry]:
+def walk(owner: Any) -> list[SettingField]:
     """Every setting, to any depth. One that shares its name is called by its path, as in `mixer_hidden`.
 
     The owner's own keep their names, and so does the only built-in one, since presets use those.
@@ -206,10 +206,10 @@ def walk(owner: Any) -> list[Entry]:
     entries = list(_nested(owner))
     counts = collections.Counter(entry.name for entry in entries)
 
-    def precedence(entry: Entry) -> tuple[bool, bool]:
+    def precedence(entry: SettingField) -> tuple[bool, bool]:
         return len(entry.path) > 1, declared_by_user(type(entry.holder), entry.name)
 
-    def keeps_name(entry: Entry) -> bool:
+    def keeps_name(entry: SettingField) -> bool:
         rivals = (other for other in entries if other.name == entry.name and other is not entry)
         return counts[entry.name] == 1 or all(precedence(entry) < precedence(other) for other in rivals)
 

@@ -6,7 +6,7 @@ from PIL import Image, ImageColor
 
 import jaxdsa
 from jaxdsa.analysis.figures import canvas
-from jaxdsa.experiments.policies import rescore as evaluation
+from jaxdsa.experiments.policies import rescore
 
 
 class PushRight(jaxdsa.Method):
@@ -17,7 +17,7 @@ class PushRight(jaxdsa.Method):
 def test_a_saved_policy_is_animated_until_its_episode_ends(tmp_path):
     arguments = "env=push_box", "env.size=5", f"method={__name__}:PushRight", "steps=120", "n_seeds=1"
     jaxdsa.run(*arguments, out=tmp_path / "a", quiet=True)
-    evaluation.evaluate(tmp_path / "a", [], tmp_path / "b", [__name__], quiet=True)
+    rescore.evaluate(tmp_path / "a", [], tmp_path / "b", [__name__], quiet=True)
     assert "data:image/gif" in (tmp_path / "b" / "report.html").read_text("utf-8")
 
     gif, places = Image.open(io.BytesIO((tmp_path / "b/figures/push_box-episode.gif").read_bytes())), []

@@ -59,7 +59,7 @@ def test_runs_that_do_not_divide_among_three_cores_or_three_accelerators():
     script = """
 import jax, numpy
 jax.config.update("jax_num_cpu_devices", 3)
-from jaxdsa.compute import device_group as spread
+from jaxdsa.compute import device_group
 from tests.training.test_engine import JOB, Engine, Layout
 def scores(layout):
     engine = Engine(JOB, layout)
@@ -70,7 +70,7 @@ def scores(layout):
 on_cores = scores(Layout(3, 2))
 assert len(set(on_cores)) == 5
 numpy.testing.assert_array_equal(on_cores, scores(Layout(3, 2).on(2)))
-spread.on_cpu = lambda: False
+device_group.on_cpu = lambda: False
 numpy.testing.assert_array_equal(on_cores, scores(Layout(3, 2)))
 """
     subprocess.run([sys.executable, "-c", script], check=True, timeout=300)

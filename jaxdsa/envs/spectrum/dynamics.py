@@ -6,7 +6,7 @@ import jax
 import jax.numpy as jnp
 from jax import Array
 
-from jaxdsa.envs.spectrum.metrics import Measures, Outcome, ratio, slot_metrics
+from jaxdsa.envs.spectrum.metrics import Measures, SlotOutcome, ratio, slot_metrics
 from jaxdsa.envs.spectrum.part import Chance, array
 from jaxdsa.envs.spectrum.view import Coming
 from jaxdsa.keys import unrolled
@@ -126,7 +126,7 @@ def advance(
 
 def _transmit(
     env: Any, state: State, actions: Array, present: Array | None
-) -> tuple[Outcome, Array, Array, Array]:
+) -> tuple[SlotOutcome, Array, Array, Array]:
     """The outcome, each user's signal, its rate had it been alone, and the channels in use."""
     sent = (actions >= 0) & (actions < env.n_channels)
     on_channel = actions == jnp.arange(env.n_channels)[:, None]
@@ -149,7 +149,9 @@ def _transmit(
         rate *= 1 - env.switch_cost * switched
     here = jnp.ones(env.n_agents, bool) if present is None else present
     collided = sent & ~alone & ~clear
-    slot = Outcome(rate, ack, sent, collided, hit_pu, switched, here, state.totals + rate, state.slots + here)
+    slot = SlotOutcome(
+        rate, ack, sent, collided, hit_pu, switched, here, state.totals + rate, state.slots + here
+    )
     return slot, signal, jnp.where(sent & ~hit_pu, level, 0.0) * env.bits_per_level, crowd > 0
 
 

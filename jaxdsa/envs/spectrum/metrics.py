@@ -10,7 +10,7 @@ Measures = dict[str, tuple[Array, Array | None]]
 _FEATHER = 1e-20
 
 
-class Outcome(NamedTuple):
+class SlotOutcome(NamedTuple):
     """What a slot brought each user, as arrays [N]."""
 
     rate: Array  # bit/s/Hz
@@ -45,7 +45,7 @@ def ratio(amount: Any, count: Any, otherwise: int | None = 0) -> tuple[Array, Ar
     return amount / jnp.where(amount > 0, weight, 1), weight
 
 
-def slot_metrics(slot: Outcome, busy: Array, used: Array, all_present: bool) -> Measures:
+def slot_metrics(slot: SlotOutcome, busy: Array, used: Array, all_present: bool) -> Measures:
     """`busy` and `used` flag the channels with a PU and those with a user's signal."""
     users = None if all_present else slot.present.sum()
 

@@ -7,13 +7,13 @@ import jax.numpy as jnp
 import numpy as np
 from jax import Array
 
-from jaxdsa.envs.spectrum.part import Chance, Part, array
+from jaxdsa.envs.spectrum.part import Chance, SpectrumPart, array
 from jaxdsa.errors import ConfigError
 from jaxdsa.keys import unrolled
 from jaxdsa.settings import setting
 
 
-class Occupancy(Part):
+class Occupancy(SpectrumPart):
     """Subclass this and define `reset` and `step`, and `busy` unless the state is the PU flags."""
 
     uses_chain: ClassVar[bool] = False  # reads the task's p_on and p_off, which are otherwise refused

@@ -31,7 +31,7 @@ class Chance(NamedTuple):
         return self._replace(key=ordinary(jax.random.fold_in(unrolled(self.key), number)))
 
 
-class Part(Settings):
+class SpectrumPart(Settings):
     def check_task(self, env: Any) -> None:
         """Raise ConfigError if a setting does not fit the task."""
 

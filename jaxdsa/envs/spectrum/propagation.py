@@ -6,7 +6,7 @@ import jax.numpy as jnp
 import numpy as np
 from jax import Array
 
-from jaxdsa.envs.spectrum.part import Chance, Part, array
+from jaxdsa.envs.spectrum.part import Chance, SpectrumPart, array
 from jaxdsa.errors import ConfigError
 from jaxdsa.settings import setting
 
@@ -15,7 +15,7 @@ def from_db(decibels: Any) -> Array:
     return 10 ** (array(decibels) / 10)
 
 
-class Propagation(Part):
+class Propagation(SpectrumPart):
     """Subclass this and define `reset` and `step`, and `gain` unless the state is the gains."""
 
     capture_db: float | None = setting(

@@ -5,26 +5,26 @@ from typing import Any
 import jax.numpy as jnp
 from jax import Array
 
-from jaxdsa.envs.spectrum.metrics import Outcome
-from jaxdsa.envs.spectrum.part import Part
+from jaxdsa.envs.spectrum.metrics import SlotOutcome
+from jaxdsa.envs.spectrum.part import SpectrumPart
 from jaxdsa.settings import setting
 
 
-class Reward(Part):
+class Reward(SpectrumPart):
     """Subclass this and define `__call__`."""
 
-    def __call__(self, env: Any, slot: Outcome) -> Array:
+    def __call__(self, env: Any, slot: SlotOutcome) -> Array:
         """[N]"""
         raise NotImplementedError
 
 
 class Rate(Reward):
-    def __call__(self, env: Any, slot: Outcome) -> Array:
+    def __call__(self, env: Any, slot: SlotOutcome) -> Array:
         return slot.rate
 
 
 class Ack(Reward):
-    def __call__(self, env: Any, slot: Outcome) -> Array:
+    def __call__(self, env: Any, slot: SlotOutcome) -> Array:
         return slot.ack
 
 
@@ -37,7 +37,7 @@ class Fair(Reward):
 
     head_start: float = setting(10.0, "Successes that each user is credited with at first.", low=0.01)
 
-    def __call__(self, env: Any, slot: Outcome) -> Array:
+    def __call__(self, env: Any, slot: SlotOutcome) -> Array:
         # Without a head start, the luck of an episode's first slots would swamp the weights.
         earned = (slot.totals - slot.rate) / env.bits_per_level + self.head_start
         share = earned / (slot.slots + self.head_start)  # a user who came late is not owed the time before

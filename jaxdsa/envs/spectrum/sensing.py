@@ -5,12 +5,12 @@ from typing import Any
 import jax.numpy as jnp
 from jax import Array
 
-from jaxdsa.envs.spectrum.part import Chance, Part
+from jaxdsa.envs.spectrum.part import Chance, SpectrumPart
 from jaxdsa.errors import ConfigError
 from jaxdsa.settings import setting
 
 
-class Sensing(Part):
+class Sensing(SpectrumPart):
     """Subclass this and define `sense`."""
 
     def sense(self, env: Any, chance: Chance, busy: Array) -> Array:

@@ -8,12 +8,12 @@ from jax import Array
 from jax.scipy.special import gammaln, xlogy
 
 from jaxdsa.envs.spectrum.metrics import Measures, ratio
-from jaxdsa.envs.spectrum.part import Chance, OneOrEach, Part, array, require_length
+from jaxdsa.envs.spectrum.part import Chance, OneOrEach, SpectrumPart, array, require_length
 from jaxdsa.errors import ConfigError
 from jaxdsa.settings import setting
 
 
-class Traffic(Part):
+class Traffic(SpectrumPart):
     """Subclass this and define `reset`, `step`, and `present`, `backlog` or both."""
 
     def reset(self, env: Any, chance: Chance) -> Any:

@@ -19,7 +19,7 @@ from jaxdsa.errors import ConfigError
 from jaxdsa.experiments.api import PathLike, set_up
 from jaxdsa.experiments.config.user_code import modules_of
 from jaxdsa.experiments.console import plain_console
-from jaxdsa.experiments.policies import load as saved
+from jaxdsa.experiments.policies.load import as_trained, load_policies, read_trained
 from jaxdsa.experiments.policies.select import Choice, choose_run
 from jaxdsa.experiments.setting import Setting
 from jaxdsa.methods.learner import Learner
@@ -48,18 +48,16 @@ def export(
     from jaxdsa.experiments.policies.onnx import onnx_policy, require_exportable
 
     directory = Path(directory).expanduser()
-    meta, trained = saved.read_trained(directory)
+    meta, trained = read_trained(directory)
     choice = choose_run(meta, trained, arguments)
     record, label, row = choice.record, choice.record.cells.method_label, trained.loc[[choice.run]]
     path = _destination(directory, out, choice)
 
     set_up()
     with standard_numerics(), modules_of(directory, meta, allow_import) as modules:
-        job = saved.as_trained(
-            Setting.from_record(choice.setting, record, modules).job, row.iloc[0].to_dict()
-        )
+        job = as_trained(Setting.from_record(choice.setting, record, modules).job, row.iloc[0].to_dict())
         require_exportable(job.method, label)
-        policies = saved.load_policies(directory, row, job, label)
+        policies = load_policies(directory, row, job, label)
         params = jax.tree.map(operator.itemgetter(0), policies.params)
         policy = onnx_policy(job.env, cast(Learner, job.method), params, label)
         description = _describe(choice, job, policy)

@@ -11,7 +11,7 @@ from jaxdsa.methods.sampling import sample
 from jaxdsa.settings import Settings
 
 
-class Estimates(NamedTuple):
+class AdvantageInputs(NamedTuple):
     """What is known of a rollout. Arrays are [T, E, N], or [T, E, 1] where the team shares one value."""
 
     trajectory: Trajectory
@@ -29,7 +29,7 @@ class Advantage(Settings):
 
     needs_q: ClassVar[bool] = False  # takes a critic that values actions
 
-    def __call__(self, estimates: Estimates) -> tuple[Array, dict[str, Array]]:
+    def __call__(self, inputs: AdvantageInputs) -> tuple[Array, dict[str, Array]]:
         """The advantages [T, E, N or 1], and diagnostics."""
         raise NotImplementedError
 
@@ -37,8 +37,8 @@ class Advantage(Settings):
 class Generalized(Advantage):
     """GAE (Schulman et al. 2016)."""
 
-    def __call__(self, estimates: Estimates) -> tuple[Array, dict[str, Array]]:
-        return estimates.targets - estimates.values, {}
+    def __call__(self, inputs: AdvantageInputs) -> tuple[Array, dict[str, Array]]:
+        return inputs.targets - inputs.values, {}
 
 
 class Counterfactual(Advantage):
@@ -46,9 +46,9 @@ class Counterfactual(Advantage):
 
     needs_q: ClassVar[bool] = True
 
-    def __call__(self, estimates: Estimates) -> tuple[Array, dict[str, Array]]:
-        baseline = losses.counterfactual_baseline(estimates.value_if, estimates.probabilities)
-        return estimates.values - baseline, {}
+    def __call__(self, inputs: AdvantageInputs) -> tuple[Array, dict[str, Array]]:
+        baseline = losses.counterfactual_baseline(inputs.value_if, inputs.probabilities)
+        return inputs.values - baseline, {}
 
 
 class Sampled(Advantage):
@@ -56,8 +56,8 @@ class Sampled(Advantage):
 
     needs_q: ClassVar[bool] = True
 
-    def __call__(self, estimates: Estimates) -> tuple[Array, dict[str, Array]]:
-        return estimates.values - estimates.value_if(sample(estimates.uniforms, estimates.probabilities)), {}
+    def __call__(self, inputs: AdvantageInputs) -> tuple[Array, dict[str, Array]]:
+        return inputs.values - inputs.value_if(sample(inputs.uniforms, inputs.probabilities)), {}
 
 
 ADVANTAGES: dict[str, type[Advantage]] = {
