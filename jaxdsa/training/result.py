@@ -51,8 +51,10 @@ def evaluated_if_due(state: TrainState, evaluations: Array) -> TrainState:
         state.updates_done == point_ends(state.n_updates)[evaluated_points(state.n_updates, len(evaluations))]
     )
 
-    def evaluate(_: Array, evaluations: Array) -> Array:
-        scores = evaluation.play_all(_start_evaluation(state, state.eval_episodes)).scores
+    def evaluate(index: Array, evaluations: Array) -> Array:
+        # Untied from the index, XLA would lift the evaluation out of this loop and run it after every update.
+        _, now = jax.lax.optimization_barrier((index, state))
+        scores = evaluation.play_all(_start_evaluation(now, state.eval_episodes)).scores
         return jnp.where(due[:, None], jnp.stack([scores[name] for name in sorted(scores)]), evaluations)
 
     # A loop of one pass or none: under `vmap`, `cond` could evaluate after every update.
