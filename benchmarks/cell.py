@@ -29,7 +29,8 @@ def make_job(name: str, arguments: list[str], steps: int = STEPS) -> Job:
     settings = {key: yaml.safe_load(value) for key, value in (word.split("=") for word in arguments)}
     env_settings = {key[4:]: settings.pop(key) for key in list(settings) if key.startswith("env.")}
     env = jaxdsa.make_env("dsa", **env_settings)
-    return Job(env, jaxdsa.make_method(name, env, **settings), steps)
+    points = settings.pop("eval_points", 0)
+    return Job(env, jaxdsa.make_method(name, env, **settings), steps, eval_points=points)
 
 
 def peak_mib() -> dict[str, int]:

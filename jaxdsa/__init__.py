@@ -32,6 +32,8 @@ _EXPORTS = {
     "Method": "methods",
     "Decision": "methods.protocol",
     "Update": "methods.protocol",
+    "Trajectory": "methods.protocol",
+    "Outcome": "training.rollout",
     "make_method": "methods",
     "train": "training.loop",
     "init": "training.loop",

@@ -5,9 +5,11 @@ from typing import Any
 from jaxdsa.envs import Env, blank_time_step
 from jaxdsa.errors import ConfigError, unknown
 from jaxdsa.methods import presets
+from jaxdsa.methods.checker import check_network
+from jaxdsa.methods.learner import Learner
 from jaxdsa.methods.protocol import Method
 from jaxdsa.methods.registry import METHODS, Recipe
-from jaxdsa.settings import build, declared_by_user, fields_of, find_class
+from jaxdsa.settings import build, declarations, declared_by_user, fields_of, find_class, with_parts
 
 __all__ = [
     "METHODS",
@@ -48,6 +50,20 @@ def _declared_by_user(cls: type[Method]) -> dict[str, Any]:
     return {name: each.default for name, each in fields_of(cls).items() if declared_by_user(cls, name)}
 
 
+def _assigned_to_parts(cls: type[Method], chosen: dict[str, Any]) -> dict[str, Any]:
+    """The values that a user's subclass assigns to its parts' settings, such as `epsilon_end = 0.1`."""
+    assigned = {
+        name: value
+        for base in cls.__mro__[::-1]
+        for name, value in vars(base).items()
+        if not name.startswith("_")
+        and name not in fields_of(cls)
+        and isinstance(value, int | float | str | tuple | list)
+    }
+    declared = declarations(with_parts(cls, assigned | chosen)[0]) if assigned else {}
+    return {name: value for name, value in assigned.items() if name in declared}
+
+
 def preset_settings(name: str | type[Method], env: Env, preset: str) -> dict[str, Any]:
     """What a method's row and its preset choose. A user's subclass keeps the defaults that it declares."""
     recipe = _recipe(name)
@@ -61,7 +77,9 @@ def preset_settings(name: str | type[Method], env: Env, preset: str) -> dict[str
 def make_method(name: str | type[Method], env: Env, /, preset: str = "tuned", **settings: Any) -> Method:
     """A method for `env` with checked settings. `name` is a built-in name, `module:Class` or a class."""
     cls, label = method_class(name), getattr(name, "__name__", str(name))
-    method = build(cls, label, settings, preset_settings(name, env, preset))
+    layered = preset_settings(name, env, preset)
+    settings = _assigned_to_parts(cls, layered | settings) | settings
+    method = build(cls, label, settings, layered)
     missing = [key for key in method.reads if key not in blank_time_step(env).extras]
     if missing:
         raise ConfigError(
@@ -71,4 +89,6 @@ def make_method(name: str | type[Method], env: Env, /, preset: str = "tuned", **
     method.check_given(_declared_by_user(cls) | settings)
     method.check_task(env)
     method.check_training(env)
+    if isinstance(method, Learner):
+        check_network(method, env)
     return method

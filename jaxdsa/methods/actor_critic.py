@@ -10,7 +10,9 @@ from jax import Array
 from jaxdsa.envs import Env, View
 from jaxdsa.errors import ConfigError
 from jaxdsa.methods import losses
-from jaxdsa.methods.learner import Learner, blank_view, in_turn_if_large, merged, one_hot, time_slice
+from jaxdsa.methods.batching import in_turn_if_large
+from jaxdsa.methods.learner import Learner, blank_view, one_hot, time_slice
+from jaxdsa.methods.logs import merged
 from jaxdsa.methods.losses import masked_mean
 from jaxdsa.methods.parts.advantages import ADVANTAGES, Advantage, AdvantageInputs
 from jaxdsa.methods.parts.auxiliary import LossInputs
@@ -21,7 +23,7 @@ from jaxdsa.methods.safest import Safest
 from jaxdsa.methods.sampling import entropy, policy, sample
 from jaxdsa.networks.agent import AgentNetwork, NetworkSpec
 from jaxdsa.networks.critics import CRITICS, Critic, CriticInputs
-from jaxdsa.networks.part import Logs, apply, apply_and_log
+from jaxdsa.networks.part import Logs, apply, apply_and_log, returned
 from jaxdsa.settings import part, setting
 
 _DECISIVE_LOGIT = 64.0  # far above any that training gives an action
@@ -164,7 +166,7 @@ class ActorCritic(Learner):
     def _safe_actor(self, env: Env, actor: Any) -> Any:
         """The actor made to take the task's safe action, or None if the task or the head rules that out."""
         action = env.safe_action
-        return None if action is None else self.agents(env).favouring(actor, action, _DECISIVE_LOGIT)
+        return None if action is None else self.agents(env).with_raised_score(actor, action, _DECISIVE_LOGIT)
 
     def inherit(self, learner: ActorCriticState, donor: ActorCriticState) -> ActorCriticState:
         return donor._replace(critic_carry=learner.critic_carry)
@@ -239,11 +241,10 @@ class ActorCritic(Learner):
         targets = losses.lambda_returns(rewards, next_values, terminated, done, self.gamma, self.td_lambda)
 
         probabilities = self.probabilities(outputs.logits, view.action_mask, None)
-        advantages, logs = self.baseline(
-            AdvantageInputs(
-                trajectory, rewards, values, next_values, targets, value_if, probabilities, uniforms[1]
-            )
+        inputs = AdvantageInputs(
+            trajectory, rewards, values, next_values, targets, value_if, probabilities, uniforms[1]
         )
+        advantages, logs = returned(self.baseline, self.baseline(inputs), "advantages", "logs")
         advantages = jnp.broadcast_to(advantages, actions.shape)
         if self.normalize_advantages:
             advantages -= masked_mean(advantages, view.alive)
@@ -336,7 +337,7 @@ class ActorCritic(Learner):
         keys = jax.random.split(key, 1 + self.epochs)
         carry = Pair(trajectory.first_memory, learner.critic_carry)
         learner, whole, rollout_logs = self.prepare(keys[0], env, learner, trajectory)
-        # Not `clock.progress()`, whose other order of rounding would change the course of every seed.
+        # `clock.progress()` rounds differently, and a seed would no longer repeat its published result.
         entropy_weight = self.entropy * (
             1 - self.entropy_decay * jnp.minimum(clock.step, clock.total) / clock.total
         )

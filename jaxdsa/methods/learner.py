@@ -1,6 +1,6 @@
 """What the Q-learner and the actor-critic learner share: the agent network, the reward and the optimiser."""
 
-from collections.abc import Callable, Collection
+from collections.abc import Collection
 from typing import Any
 
 import jax
@@ -11,6 +11,7 @@ from jax.flatten_util import ravel_pytree
 
 from jaxdsa.envs import Env, View, blank_time_step
 from jaxdsa.errors import ConfigError
+from jaxdsa.methods.logs import merged
 from jaxdsa.methods.parts.auxiliary import AUXILIARIES, Auxiliary, LossInputs
 from jaxdsa.methods.parts.rewards import REWARD_TERMS, RewardTerm
 from jaxdsa.methods.protocol import Clock, Method, Trajectory
@@ -19,10 +20,9 @@ from jaxdsa.networks.agent import AgentInputs, AgentNetwork, NetworkSpec
 from jaxdsa.networks.cores import CORES, Core
 from jaxdsa.networks.encoders import ENCODERS, Encoder
 from jaxdsa.networks.heads import HEADS, Head
-from jaxdsa.networks.part import Logs, apply, apply_and_log
+from jaxdsa.networks.part import Logs, apply, apply_and_log, returned
 from jaxdsa.settings import part, setting
 
-MANY_ROWS = 256
 _NEED_A_DISCOUNT = ("td_lambda", "n_step", "double_q", "target_period", "target_rate")
 
 
@@ -54,7 +54,12 @@ class Learner(Method):
     @property
     def privileges(self) -> tuple[str, ...]:
         identity = ("its own ID",) if self.agent_id or not self.shared else ()
-        return (*identity, *self.encoder.privileges, *self.network.privileges, *self.head.privileges)
+        return (*identity, *self.network_privileges)
+
+    @property
+    def network_privileges(self) -> tuple[str, ...]:
+        of_head = self.head.privileges or ("the other agents' actions",) * self.head.joint
+        return (*self.encoder.privileges, *self.network.privileges, *of_head)
 
     @property
     def reads(self) -> tuple[str, ...]:
@@ -68,14 +73,17 @@ class Learner(Method):
         self.reward_term.check()
         self.auxiliary.check()
         self.auxiliary.check_method(self)
-        talks = self.head.joint or self.encoder.privileges or self.network.privileges or self.head.privileges
-        if talks and not self.shared:
+        phrases = [(each, each.privileges) for each in (self.encoder, self.network, self.head)]
+        for each, value in (*phrases, (self.reward_term, self.reward_term.reads)):
+            if isinstance(value, str):
+                raise ConfigError(f"{type(each).__name__} needs a tuple in place of {value!r}: ({value!r},).")
+        if self.network_privileges and not self.shared:
             raise ConfigError("With shared=false each agent's parts see only that agent. Use shared=true.")
 
     def check_task(self, env: Env) -> None:
         spec = self.network_spec(env)
         for each in (self.encoder, self.network, self.head):
-            spec.fitted(each).check()
+            spec.sized(each).check()
 
     def check_given(self, names: Collection[str]) -> None:
         idle = [name for name in _NEED_A_DISCOUNT if name in names]
@@ -105,7 +113,7 @@ class Learner(Method):
     def inputs(self, env: Env, view: View) -> AgentInputs:
         """All that the agents see, for views [T, ...]."""
         return AgentInputs(
-            observed=self.network_spec(env).fitted(self.encoder).inputs(env, view),
+            observed=self.network_spec(env).sized(self.encoder).inputs(env, view),
             first=jnp.broadcast_to(view.age[..., None] == 0, view.alive.shape),
             alive=view.alive,
             last_action=one_hot(env, view.last_action) if self.last_action else None,
@@ -149,17 +157,18 @@ class Learner(Method):
 
     def with_auxiliary(self, loss: Array, params: Any, inputs: LossInputs) -> tuple[Array, Logs]:
         """The learner's `loss` and the further loss together, and the latter's diagnostics."""
-        (further, returned), logged = apply_and_log(self.auxiliary, params, inputs)
+        result, logged = apply_and_log(self.auxiliary, params, inputs)
+        further, logs = returned(self.auxiliary, result, "loss", "logs")
         if jnp.shape(further):
             raise ConfigError(
                 f"{type(self.auxiliary).__name__} must give a scalar loss, as inputs.mean does."
             )
-        return self.auxiliary.main_weight * loss + further, merged(returned, logged)
+        return self.auxiliary.main_weight * loss + further, merged(logs, logged)
 
     def with_reward_term(
         self, term: RewardTerm, env: Env, state: Any, trajectory: Trajectory, clock: Clock
     ) -> tuple[Any, Trajectory, Logs]:
-        state, rewards, logs = term(env, state, trajectory, clock)
+        state, rewards, logs = returned(term, term(env, state, trajectory, clock), "state", "rewards", "logs")
         if jnp.shape(rewards) != trajectory.reward.shape:
             raise ConfigError(f"{type(term).__name__} must give rewards [T, E, N], as in trajectory.reward.")
         return state, trajectory._replace(reward=rewards), logs
@@ -191,26 +200,6 @@ class Learner(Method):
         steps, optimizer = self.transformation.update(flat, optimizer)
         params = jax.tree.map(lambda weight, step: weight - rate * step, params, unflatten(steps))
         return params, optimizer, optax.tree.norm(flat)
-
-
-def merged(*groups: Logs) -> Logs:
-    """Several parts' diagnostics as one, each reduced to its mean."""
-    logs: Logs = {}
-    for name, value in (item for group in groups for item in group.items()):
-        if name in logs:
-            raise ConfigError(f"Two parts of the method log {name!r}. Give yours another name.")
-        logs[name] = jnp.mean(value, dtype=jnp.float32) if jnp.ndim(value) else jnp.float32(value)
-    return logs
-
-
-def in_turn_if_large(function: Callable, rows: int) -> Callable:
-    """Under `vmap` on a CPU, let runs take turns at a function whose matrix products have many `rows`.
-
-    Side by side they would gain nothing, and each would need its own working memory.
-    """
-    if rows < MANY_ROWS or jax.default_backend() != "cpu":
-        return jax.jit(function)
-    return jax.custom_batching.sequential_vmap(jax.jit(function))
 
 
 def blank_view(env: Env) -> View:

@@ -12,8 +12,10 @@ from jax import Array
 from jaxdsa.envs import Env, View
 from jaxdsa.errors import ConfigError
 from jaxdsa.methods import losses
+from jaxdsa.methods.batching import in_turn_if_large
 from jaxdsa.methods.buffer import Batch, BatchShape, Buffer, rows_for
-from jaxdsa.methods.learner import Learner, blank_view, in_turn_if_large, merged, one_hot, time_slice
+from jaxdsa.methods.learner import Learner, blank_view, one_hot, time_slice
+from jaxdsa.methods.logs import merged
 from jaxdsa.methods.parts.auxiliary import LossInputs
 from jaxdsa.methods.parts.exploration import EXPLORATIONS, Exploration
 from jaxdsa.methods.parts.replay import REPLAYS, Replay
@@ -22,7 +24,7 @@ from jaxdsa.methods.sampling import best, pick
 from jaxdsa.networks.agent import AgentInputs, AgentNetwork, NetworkSpec
 from jaxdsa.networks.mixers import MIXERS, Mixer, Team
 from jaxdsa.networks.part import Logs, apply, apply_and_log
-from jaxdsa.settings import part, setting
+from jaxdsa.settings import declared_by_user, part, setting
 
 _RECURRENT_WINDOW = 8
 
@@ -85,9 +87,14 @@ class QLearner(Learner):
 
     def completed(self, given: Mapping[str, Any]) -> Self:
         """A preset's single steps would teach a recurrent core nothing, so they become as many in windows."""
-        if not self.network.recurrent or self.window != 1 or {"window", "burn_in"} & given.keys():
+        chosen = {
+            name
+            for name in ("window", "burn_in", "batch_size")
+            if name in given or declared_by_user(type(self), name)
+        }
+        if not self.network.recurrent or self.window != 1 or {"window", "burn_in"} & chosen:
             return self
-        size = self.batch_size if "batch_size" in given else max(self.batch_size // _RECURRENT_WINDOW, 1)
+        size = self.batch_size if "batch_size" in chosen else max(self.batch_size // _RECURRENT_WINDOW, 1)
         return self.replace(window=_RECURRENT_WINDOW, batch_size=size)
 
     def check(self) -> None:

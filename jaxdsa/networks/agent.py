@@ -13,7 +13,7 @@ from jaxdsa.networks.cores import Core, FeedForward
 from jaxdsa.networks.encoders import Encoder
 from jaxdsa.networks.heads import DenseHead, Head, Rule
 from jaxdsa.networks.layers import Dense, uniform
-from jaxdsa.networks.part import LOGGED
+from jaxdsa.networks.part import LOGGED, returned
 
 
 @dataclasses.dataclass(frozen=True)
@@ -31,8 +31,8 @@ class NetworkSpec:
     gain: float = 1.0  # of the output layer's initial weights
     sigma: float = 0.0  # of the head's noise
 
-    def fitted(self, part: Any, **options: Any) -> Any:
-        """One of the three parts, knowing these sizes."""
+    def sized(self, part: Any, **options: Any) -> Any:
+        """A copy of one of the three parts that knows these sizes."""
         return part.clone(spec=self, **options)
 
 
@@ -51,14 +51,15 @@ class _Body(nn.Module):
     @nn.compact
     def __call__(self, identity: Array, carry: Any, inputs: AgentInputs) -> tuple[Any, Array]:
         spec, agents = self.spec, inputs.first.shape
-        x = spec.fitted(spec.encoder, parent=self)(inputs.observed)
+        x = spec.sized(spec.encoder, parent=self)(inputs.observed)
         _require_vectors(spec.encoder, x, agents)
         if inputs.last_action is not None:
             x = jnp.concatenate([x, inputs.last_action], axis=-1)
         x = nn.relu(Dense(spec.hidden)(x) + identity)
         for _ in range(spec.layers - 1):
             x = nn.relu(Dense(spec.hidden)(x))
-        carries, x = spec.fitted(spec.core, parent=self)(carry, x, inputs.first, inputs.alive)
+        core = spec.sized(spec.core, parent=self)
+        carries, x = returned(core, core(carry, x, inputs.first, inputs.alive), "carries", "features")
         _require_vectors(spec.core, x, agents)
         if jax.tree.map(jnp.shape, carries) != jax.tree.map(lambda leaf: (len(x), *leaf.shape), carry):
             raise ConfigError(
@@ -83,7 +84,7 @@ class AgentNetwork(nn.Module):
 
     def setup(self) -> None:
         spec = self.spec
-        self.body, self.output = _Body(spec), spec.fitted(spec.head)
+        self.body, self.output = _Body(spec), spec.sized(spec.head)
         # Equal to a one-hot ID among the inputs, but with a strength of its own and no N × N product.
         shape = (spec.n_agents, spec.hidden)
         self.identity = self.param("identity", uniform(spec.id_scale), shape) if spec.id_scale else None
@@ -126,15 +127,22 @@ class AgentNetwork(nn.Module):
     @nn.nowrap
     def initial_carry(self, *batch: int) -> Any:
         spec = self.spec
-        carry = spec.fitted(spec.core).initial_carry(spec.n_agents)
+        try:
+            carry = spec.sized(spec.core).initial_carry(spec.n_agents)
+        except AssertionError as error:  # Flax's, which has no message
+            raise ConfigError(
+                f"{type(spec.core).__name__}.initial_carry cannot make layers. Use jnp.zeros."
+            ) from error
         if any(jnp.shape(leaf)[:1] != (spec.n_agents,) for leaf in jax.tree.leaves(carry)):
             raise ConfigError(f"{type(spec.core).__name__}.initial_carry must give arrays [n_agents, ...].")
         return jax.tree.map(lambda leaf: jnp.broadcast_to(leaf, (*batch, *leaf.shape)), carry)
 
     @nn.nowrap
-    def favouring(self, params: Any, action: int, amount: float) -> Any:
+    def with_raised_score(self, params: Any, action: int, amount: float) -> Any:
         """`params` with the score of `action` raised by `amount`, or None if the head cannot do that."""
-        head = self.spec.fitted(self.spec.head).favouring(params["params"].get("output"), action, amount)
+        head = self.spec.sized(self.spec.head).with_raised_score(
+            params["params"].get("output"), action, amount
+        )
         return None if head is None else params | {"params": params["params"] | {"output": head}}
 
     @nn.nowrap

@@ -7,9 +7,10 @@ import jax
 import jax.numpy as jnp
 from jax import Array
 
+from jaxdsa.errors import ConfigError
 from jaxdsa.networks import gru
 from jaxdsa.networks.layers import Dense, uniform
-from jaxdsa.networks.part import LOGGED, AgentPart
+from jaxdsa.networks.part import LOGGED, AgentPart, returned
 
 
 class Core(AgentPart):
@@ -36,11 +37,19 @@ class Core(AgentPart):
             def cleared(start: Array, now: Array) -> Array:
                 return jnp.where(first.reshape(*first.shape, *[1] * (now.ndim - first.ndim)), start, now)
 
-            carry, output = core.step(jax.tree.map(cleared, initial, carry), features)
+            try:
+                stepped = core.step(jax.tree.map(cleared, initial, carry), features)
+            except (TypeError, AttributeError) as error:
+                if initial is None:
+                    error.add_note(f"The carry is None, since {type(self).__name__} has no initial_carry.")
+                raise
+            carry, output = returned(core, stepped, "carry", "output")
             return carry, (carry, output)
 
         lifted: dict = {"variable_axes": {LOGGED: 0}, "split_rngs": {"params": False, "noise": False}}
-        return nn.scan(one_step, variable_broadcast="params", **lifted)(self, carry, (features, first))[1]
+        return nn.scan(one_step, variable_broadcast=nn.DenyList(LOGGED), **lifted)(
+            self, carry, (features, first)
+        )[1]
 
     @property
     def recurrent(self) -> bool:

@@ -32,7 +32,7 @@ class Head(AgentPart):
         noise = {"sigma": spec.sigma, "noise_shape": (spec.n_agents,) if spec.shared else ()}
         return dense_layers(x, [spec.hidden] * spec.head_layers, outputs, spec.gain, **noise)
 
-    def favouring(self, params: Any, action: int, amount: float) -> Any:
+    def with_raised_score(self, params: Any, action: int, amount: float) -> Any:
         """The head's weights with the score of `action` raised by `amount` on any input, or None."""
         return None
 
@@ -46,7 +46,7 @@ class DenseHead(Head):
     def __call__(self, features: Array, actions: Array | None) -> Array:
         return self.output_layers(features, self.n_actions)
 
-    def favouring(self, params: Any, action: int, amount: float) -> Any:
+    def with_raised_score(self, params: Any, action: int, amount: float) -> Any:
         last = f"Dense_{self.spec.head_layers}"
         return params | {last: params[last] | {"bias": params[last]["bias"].at[..., action].add(amount)}}
 

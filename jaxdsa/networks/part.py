@@ -10,6 +10,7 @@ import jax.numpy as jnp
 from flax import traverse_util
 from jax import Array
 
+from jaxdsa.errors import ConfigError
 from jaxdsa.settings import NOT_A_SETTING, redeclare
 
 Logs = dict[str, Array]  # scalars, each of which becomes the curve learn_<name>
@@ -55,6 +56,10 @@ class AgentPart(Part):
 
 def apply(module: nn.Module, params: Any, *arguments: Any, noise: Array | None = None, **options: Any) -> Any:
     """`module.apply`. Noisy layers draw from the key `noise`, and are exact without one."""
+    # Constants and running statistics are kept beside the weights, and the optimiser must leave them alone.
+    params = {
+        name: tree if name == "params" else jax.lax.stop_gradient(tree) for name, tree in params.items()
+    }
     return module.apply(params, *arguments, rngs={} if noise is None else {"noise": noise}, **options)
 
 
@@ -65,3 +70,10 @@ def apply_and_log(module: nn.Module, params: Any, *arguments: Any, **options: An
     for path, values in traverse_util.flatten_dict(changed.get(LOGGED, {})).items():
         found[path[-1].removeprefix(":")] += [value.mean() for value in values]
     return output, {name: jnp.stack(means).mean() for name, means in found.items()}
+
+
+def returned(part: Any, result: Any, *names: str) -> Any:
+    """The `result` of a part, if it is a tuple with an item for each of these names."""
+    if not isinstance(result, tuple | list) or len(result) != len(names):
+        raise ConfigError(f"{type(part).__name__} must return ({', '.join(names)}).")
+    return result

@@ -10,7 +10,7 @@ from typing import Any, NamedTuple, Self, TypeVar, dataclass_transform
 import jax
 import numpy as np
 
-from jaxdsa.errors import unknown
+from jaxdsa.errors import ConfigError, unknown
 from jaxdsa.settings.files import DataFile
 
 T = TypeVar("T")
@@ -51,8 +51,10 @@ def setting(
 
 def part(default: str | type, doc: str, parts: Mapping[str, Any]) -> Any:
     """Declare a field that holds an instance of one of `parts`, or of a user's class with the same base."""
-    if isinstance(default, str) and default not in parts:
-        raise unknown("part", default, parts)
+    if not (isinstance(default, type) or (isinstance(default, str) and default in parts)):
+        raise ConfigError(
+            f"A part's default must be a class or one of {', '.join(parts)}, and not {default!r:.80}."
+        )
     declaration = Declaration(str, default, doc, choices=tuple(parts), static=False, parts=parts)
     factory = parts[default] if isinstance(default, str) else default
     return dataclasses.field(default_factory=factory, metadata={"setting": declaration})
@@ -101,12 +103,16 @@ class Settings:
 
     def replace(self, **changes: Any) -> Self:
         """A copy with other values, for settings of its parts too. Nothing is checked, so tracers work."""
-        paths = {entry.name: entry.path for entry in walk(self)}
+        fields = {field.name: field for field in walk(self)}
         result = self
         for name, value in changes.items():
-            if name not in paths:
-                raise unknown("setting", name, paths)
-            result = _replaced(result, paths[name], value)
+            if name not in fields:
+                raise unknown("setting", name, fields)
+            if (parts := fields[name].declaration.parts) and isinstance(value, str):
+                if value not in parts:
+                    raise unknown(name, value, parts)
+                value = parts[value]()
+            result = _replaced(result, fields[name].path, value)
         return result
 
     def completed(self, given: Mapping[str, Any]) -> Self:

@@ -113,7 +113,7 @@ def _keys(state: TrainState) -> Array:
 
 
 def _bare(state: TrainState) -> TrainState:
-    """As `_logged_names` saw it."""
+    """Without the diagnostics, as it was when `init` traced the two functions below; `jit` reuses that."""
     return state.replace(diagnostics=None, logged=())
 
 

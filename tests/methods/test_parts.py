@@ -120,10 +120,12 @@ def test_prioritized_replay_draws_by_the_latest_error_and_weights_undo_that():
         buffer = rule.add(rule.init(env, 1, 9, 2), at(played, 0), played.reward[0])
         first = rule.sample(KEY, env, buffer, shape, Clock(0, 1))
         buffer = buffer._replace(priorities=rule.reprioritize(buffer, first, 1.0 + first.starts[1]))
-        return first, rule.sample(KEY, env, buffer, shape, Clock(0, 1))
+        without_odds = rule.sample_by(KEY, env, buffer, shape, 0 * buffer.priorities)
+        return first, rule.sample(KEY, env, buffer, shape, Clock(0, 1)), without_odds
 
-    first, second = jax.device_get(drawn())
-    np.testing.assert_allclose(np.bincount(first.starts[1]) / 4_000, [0.25] * 4, atol=0.025)
+    first, second, without_odds = jax.device_get(drawn())
+    for batch in (first, without_odds):
+        np.testing.assert_allclose(np.bincount(batch.starts[1]) / 4_000, [0.25] * 4, atol=0.025)
     np.testing.assert_allclose(np.bincount(second.starts[1]) / 4_000, [0.1, 0.2, 0.3, 0.4], atol=0.025)
     weighted = np.bincount(second.starts[1], second.weights)
     np.testing.assert_allclose(weighted / weighted.sum(), [0.25] * 4, atol=0.03)
@@ -167,6 +169,52 @@ class TeamBonus(jaxdsa.RewardTerm):
         return state, trajectory.reward.mean(axis=-1), {}
 
 
+class AlongAgents(jaxdsa.Encoder):
+    @nn.compact
+    def __call__(self, inputs):
+        return nn.Conv(4, (3,))(inputs)
+
+
+class NoComma(AlongAgents):
+    privileges = "a message"
+
+
+class Peeking(jaxdsa.Encoder):
+    def inputs(self, env, view):
+        return view.obs[..., :2] + view.global_state[..., None, :]
+
+
+class Unforgetting(LSTM):
+    def __call__(self, carry, features, first, alive):
+        return super().__call__(carry, features, first & False, alive)
+
+
+class AlongTime(jaxdsa.Core):
+    def __call__(self, carry, features, first, alive):
+        return None, jnp.cumsum(features, axis=0)
+
+
+class NoCarry(jaxdsa.Core):
+    def step(self, carry, features):
+        return carry + features, features
+
+
+class CellsCarry(LSTM):
+    def initial_carry(self, n_agents):
+        return nn.LSTMCell(self.hidden).initialize_carry(KEY, (n_agents, self.hidden))
+
+
+class Linear(jaxdsa.Head):
+    @nn.compact
+    def __call__(self, features, actions):
+        return nn.Dense(self.n_actions)(features)
+
+
+class NoLogs(jaxdsa.Auxiliary):
+    def __call__(self, inputs):
+        return inputs.scores.mean()
+
+
 @pytest.mark.parametrize(
     ("settings", "message"),
     [
@@ -181,11 +229,19 @@ class TeamBonus(jaxdsa.RewardTerm):
         ({"auxiliary": "imagined_groups"}, "mixer=attention and encoder=entities"),
         ({"reward_term": TeamBonus}, "TeamBonus must give rewards"),
         ({"network": Squares}, "subclass of Core"),
+        ({"encoder": AlongAgents}, "AlongAgents makes an agent's scores depend on other agents"),
+        ({"encoder": Peeking}, "Peeking reads view.global_state"),
+        ({"network": Unforgetting}, "Unforgetting remembers an earlier episode"),
+        ({"network": AlongTime}, "AlongTime gives other scores for a batch"),
+        ({"network": CellsCarry}, "cannot make layers"),
+        ({"head": Linear, "head_layers": 1}, "head_layers can have no effect"),
+        ({"encoder": NoComma}, "NoComma needs a tuple"),
+        ({"auxiliary": NoLogs}, r"NoLogs must return \(loss, logs\)"),
     ],
 )
 def test_a_part_that_breaks_its_interface_is_named(settings, message):
     with pytest.raises(ConfigError, match=message):
-        jax.eval_shape(lambda: jaxdsa.init(KEY, Counter(), make_method("mappo", Counter(), **settings), 240))
+        jaxdsa.train.eval_shape(KEY, Counter(), make_method("mappo", Counter(), **settings), steps=240)
 
 
 class Recurrent(jaxdsa.ActorCritic):
@@ -196,3 +252,38 @@ def test_a_subclass_can_make_a_part_of_its_own_the_default():
     method = make_method(Recurrent, Counter(), leak=0.5)
     assert method.network == LSTM(leak=0.5) and values(method)["network"] == "tests.own_parts:LSTM"
     assert make_method(Recurrent, Counter(), **values(method)) == method
+
+
+class Tuned(jaxdsa.QLearner):
+    network = LSTM
+    leak, epsilon_end, batch_size = 0.25, 0.5, 128
+
+
+def test_a_subclass_can_assign_to_its_parts_settings():
+    found = values(make_method(Tuned, make_env("dsa"), epsilon_end=0.3))
+    assert [found[name] for name in ("leak", "epsilon_end", "batch_size", "window")] == [0.25, 0.3, 128, 8]
+
+
+def test_replace_takes_a_built_in_parts_name():
+    assert make_method("ippo", Counter()).replace(network="gru") == make_method(
+        "ippo", Counter(), network="gru"
+    )
+
+
+class Projected(jaxdsa.Encoder):
+    @nn.compact
+    def __call__(self, inputs):
+        fixed = self.variable("constants", "projection", jnp.ones, (inputs.shape[-1], 4))
+        return nn.Dense(4)(jnp.sin(inputs @ fixed.value))
+
+
+def test_a_parts_constants_are_not_trained():
+    method = make_method("mappo", Counter(), encoder=Projected, hidden=4, rollout_length=6, lr=0.1)
+    before = quick(lambda: jaxdsa.init(KEY, Counter(), method, 12))()
+    same = jax.tree.map(np.array_equal, before.policy.params, quick(jaxdsa.step)(before).policy.params)
+    assert jax.tree.leaves(same["constants"]) == [True] and not any(jax.tree.leaves(same["params"]))
+
+
+def test_the_error_from_a_step_without_a_carry_says_what_is_missing():
+    with pytest.raises(TypeError, match="NoCarry has no initial_carry"):
+        make_method("mappo", Counter(), network=NoCarry)

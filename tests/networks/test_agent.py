@@ -72,7 +72,7 @@ def sequence(core):
     network = network_with(core=core)
     first = np.random.default_rng(1).random((T, B, N)) < 0.3
     arguments = *random_like([network.initial_carry(B), np.empty((T, B, N, 8))]), first, ALIVE
-    core = network.spec.fitted(core)
+    core = network.spec.sized(core)
     return core, random_like(jax.eval_shape(core.init, KEY, *arguments), seed=2, scale=0.5), arguments
 
 

@@ -9,7 +9,7 @@ import pytest
 
 import jaxdsa
 from jaxdsa import ConfigError, Method, make_env, make_method, setting
-from jaxdsa.methods.learner import MANY_ROWS
+from jaxdsa.methods.batching import MANY_ROWS
 from jaxdsa.methods.protocol import Decision, Policy, Update
 from jaxdsa.training.budget import MAX_STEPS, evaluated_points, point_ends
 from tests.probes import KEY, LEARNERS, Counter, at, method_with, quick, random_like

@@ -27,7 +27,9 @@ class Replay(Settings):
 
     def sample_by(self, key: Array, env: Env, buffer: Buffer, shape: BatchShape, odds: Array) -> Batch:
         """Sequences whose first rows are drawn in proportion to `odds` [E, capacity], where one can start."""
-        odds = jnp.where(storage.can_start(buffer, env, shape), odds, 0).ravel()
+        allowed = storage.can_start(buffer, env, shape)
+        odds = jnp.where(allowed & (odds > 0), odds, 0)
+        odds = jnp.where(odds.any(), odds, allowed).ravel()  # uniform while no row has odds
         # Sums in float32 are not exactly monotonic, and a row without odds must never be drawn.
         cumulative = jax.lax.cummax(jnp.where(odds > 0, jnp.cumsum(odds), 0))
         levels = (1 - jax.random.uniform(key, (shape.size,), jnp.float32)) * cumulative[-1]

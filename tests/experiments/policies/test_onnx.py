@@ -240,7 +240,8 @@ class Pairs(Core):
         ({"network": Pairs}, "does not run for one agent alone"),
     ],
 )
-def test_what_one_agent_cannot_do_alone_is_refused(settings, reason):
+def test_what_one_agent_cannot_do_alone_is_refused(settings, reason, monkeypatch):
+    monkeypatch.setattr("jaxdsa.methods.check_network", lambda *_: None)  # it would refuse most of them first
     with pytest.raises(ConfigError, match=f"it cannot be exported: .*{reason}"):
         exported("vdn", **settings)
 
