@@ -40,7 +40,9 @@ def lose(request, monkeypatch):
 
 
 def test_no_other_module_uses_an_unstable_interface():
-    unstable = re.compile(r"jax\.(_src|extend|interpreters|experimental|core|lib)\b|(from|import) jaxlib")
+    unstable = re.compile(
+        r"(?<!\.)jax\.(_src|extend|interpreters|experimental|core|lib)\b|(from|import) jaxlib"
+    )
     users = {
         path.name
         for path in Path(jaxdsa.__file__).parent.rglob("*.py")

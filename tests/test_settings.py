@@ -169,6 +169,9 @@ class Annealing(Core):
     anneal: float = setting(7.0, "")
     fixed: float = setting(1.0, "", static=True)
 
+    def step(self, carry, features):
+        return None, self.anneal * features
+
 
 def test_a_network_parts_floats_are_leaves_and_it_takes_no_name_from_a_built_in_part():
     env = make_env("dsa")

@@ -111,7 +111,8 @@ def _check_episode(env: Env, ts: TimeStep, drawn_ahead: TimeStep, recalled: Scen
     _require(ts.action_mask.any(axis=-1).all(), _WATCHED[0])
     full_length = length == env.episode_length and not ts.terminated.any()
     _require(env.terminates or full_length, _WATCHED[2])
-    _require(env.masks_actions or ts.action_mask.all(), "with masks_actions=False every action must be legal")
+    unmasked = ts.action_mask[ts.alive].all()
+    _require(env.masks_actions or unmasked, "with masks_actions=False no living agent's action may be masked")
 
     def close(a: Any, b: Any) -> bool:
         return jax.tree.all(jax.tree.map(lambda x, y: np.allclose(x, y, atol=1e-5), a, b))

@@ -147,7 +147,7 @@ class Env(Settings):
     # Shortcuts. They change speed and memory, never results, and `check_env` holds a task to that.
 
     terminates: ClassVar[bool] = True  # False promises that every episode runs to `episode_length`
-    masks_actions: ClassVar[bool] = True  # False promises that every action is always legal
+    masks_actions: ClassVar[bool] = True  # False promises that a living agent may take any action
 
     def draw(self, key: Array) -> Any:
         """What `step` gets in place of `key`. Random numbers drawn here are drawn for a rollout at once."""

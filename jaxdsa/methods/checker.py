@@ -12,6 +12,7 @@ from jaxdsa.envs import Env, View
 from jaxdsa.errors import ConfigError
 from jaxdsa.methods.learner import Learner, blank_view, time_slice
 from jaxdsa.networks.encoders import Encoder
+from jaxdsa.networks.part import apply
 from jaxdsa.settings import as_arrays, has_users_code
 
 _STEPS, _ENVS = 3, 2
@@ -72,7 +73,7 @@ def _scores(method: Learner, env: Env) -> tuple[Array, dict[str, Array]]:
         return leaf + (0.05 * rng.random(leaf.shape, np.float32) if leaf.dtype == jnp.float32 else 0)
 
     def run(carry: Any, view: View) -> tuple[Any, Array]:
-        carries, _, scores = network.apply(params, carry, method.inputs(env, view), view.last_action)
+        carries, _, scores = apply(network, params, carry, method.inputs(env, view), view.last_action)
         return jax.tree.map(lambda leaf: leaf[-1], carries), scores
 
     params, carry = jax.tree.map(nudged, params), network.initial_carry(_ENVS)
@@ -85,10 +86,10 @@ def _scores(method: Learner, env: Env) -> tuple[Array, dict[str, Array]]:
         (jax.tree.map(lambda leaf: (leaf + 1).astype(leaf.dtype), carry), view),
     ]
     stacked = jax.tree.map(lambda *leaves: jnp.stack(leaves), *variants)
-    plain, *changed = list(jax.vmap(run)(*stacked)[1])
+    scores = jax.vmap(run)(*stacked)[1]
     steps = jax.tree.map(lambda leaf: leaf[:, None, :1], view)
     in_turn = jax.lax.scan(run, time_slice(carry, 0, 1), steps)[1][:, 0]
-    return plain, dict(zip(_FAULTS, [*changed, in_turn], strict=True))
+    return scores[0], dict(zip(_FAULTS, [*scores[1:], in_turn], strict=True))
 
 
 def _random_view(env: Env, rng: np.random.Generator) -> View:

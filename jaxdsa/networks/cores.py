@@ -7,7 +7,6 @@ import jax
 import jax.numpy as jnp
 from jax import Array
 
-from jaxdsa.errors import ConfigError
 from jaxdsa.networks import gru
 from jaxdsa.networks.layers import Dense, uniform
 from jaxdsa.networks.part import LOGGED, AgentPart, returned

@@ -60,7 +60,7 @@ def test_runs_that_do_not_divide_among_three_cores_or_three_accelerators():
 import jax, numpy
 jax.config.update("jax_num_cpu_devices", 3)
 from jaxdsa.compute import device_group
-from tests.training.test_engine import JOB, Engine, Layout
+from tests.compute.test_engine import JOB, Engine, Layout
 def scores(layout):
     engine = Engine(JOB, layout)
     state = engine.advance(engine.start([JOB] * 5, range(5)), 3)

@@ -67,6 +67,8 @@ BREAKS = {
     "ts.reward must be finite": spoilt(lambda time: {"reward": jnp.ones(2) / (4 - time)}),
     "needs a legal action": spoilt(lambda time: {"action_mask": jnp.full((2, 3), time != 2)}),
     "must run to its limit": {"terminates": False, "episode_length": 5},
+    "no living agent's action may be masked": {"masks_actions": False}
+    | spoilt(lambda time: {"action_mask": jnp.eye(2, 3, dtype=bool)}),
     r"same for draw\(key\)": {"draw": lambda self, key: jnp.float32(1), "step": step_with_noise},
     "recall must rebuild": {"recall": lambda self, records: Scene(*(leaf[-1] * 0 for leaf in records))},
 }

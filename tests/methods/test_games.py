@@ -10,7 +10,7 @@ import pytest
 import jaxdsa
 from jaxdsa import make_env
 from jaxdsa.methods.learner import blank_view
-from jaxdsa.methods.q_learning import QLearner, Utilities
+from jaxdsa.methods.q_learning import QLearner
 from jaxdsa.settings import build
 from tests.probes import KEY, quick, trained
 
@@ -43,8 +43,8 @@ def learn(game, **settings):
     def run(key):
         state = trained(key, env, method, STEPS)
         weights = state.learner.online
-        features, q = method.agents(env).apply(weights.agents, None, method.inputs(env, view))
-        team = method.team(env, Utilities(q, features), view, jnp.broadcast_to(actions, view.alive.shape))
+        _, features, q = method.agents(env).apply(weights.agents, None, method.inputs(env, view), None)
+        team = method.team(env, view, features, jnp.broadcast_to(actions, view.alive.shape), q)
         table = method.mixer.apply(weights.mixer, team).reshape(env.tables.shape)
         return jaxdsa.finish(state, eval_episodes=1).evaluation["return"], table
 

@@ -58,8 +58,7 @@ class LiveLogs:
         steps = result.curve["steps"]
         curves = {name: np.asarray(curve) for name, curve in result.curve.items()}
         for name, scores in result.evaluation.items():
-            earlier = curves.get(f"eval_{name}", np.nan)
-            curves[f"eval_{name}"] = np.where(steps == steps[:, -1:], scores[:, None], earlier)
+            curves.setdefault(f"eval_{name}", np.where(steps == steps[:, -1:], scores[:, None], np.nan))
         self.update(runs, int(steps.max()), lambda: curves)
 
     def close(self) -> None:
