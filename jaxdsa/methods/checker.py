@@ -39,8 +39,10 @@ def check_network(method: Learner, env: Env) -> None:
     if not has_users_code(method.encoder):  # a task may build what an agent sees from its global state
         method = method.replace(encoder=Encoder())
     method, env = as_arrays((method, env))
-    with jax.ensure_compile_time_eval(), jax.default_matmul_precision("highest"):
-        plain, changed = jax.device_get(_compiled(jax.default_backend())(method, env))
+    with jax.default_matmul_precision("highest"):
+        # Compiled ahead, so that it gives numbers also where a method is made inside `jit`.
+        program = _jitted_scores(jax.default_backend()).lower(method, env).compile()
+        plain, changed = jax.device_get(program(method, env))
     allowed = ("other agents", "global state") if method.network_privileges else ()
     for cause, fault in _FAULTS.items():
         agents = slice(1, None) if cause == "other agents" else slice(None)
@@ -58,7 +60,7 @@ def check_network(method: Learner, env: Env) -> None:
 
 
 @functools.cache
-def _compiled(backend: str) -> Any:
+def _jitted_scores(backend: str) -> Any:
     return jax.jit(
         _scores, compiler_options={"xla_backend_optimization_level": 0} if backend == "cpu" else None
     )

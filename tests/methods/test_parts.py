@@ -241,7 +241,7 @@ class NoLogs(jaxdsa.Auxiliary):
 )
 def test_a_part_that_breaks_its_interface_is_named(settings, message):
     with pytest.raises(ConfigError, match=message):
-        jaxdsa.train.eval_shape(KEY, Counter(), make_method("mappo", Counter(), **settings), steps=240)
+        jax.eval_shape(lambda: jaxdsa.init(KEY, Counter(), make_method("mappo", Counter(), **settings), 240))
 
 
 class Recurrent(jaxdsa.ActorCritic):
