@@ -11,7 +11,9 @@ import nbformat
 from nbclient import NotebookClient
 
 ROOT = Path(__file__).resolve().parents[1]
-BEFORE = "import matplotlib.pyplot, numpy, pandas, PIL.Image, psutil"  # loaded before a user's first cell
+# What may be loaded before a user's first cell.
+BEFORE = "import absl.app, absl.logging, matplotlib.pyplot, numpy, pandas, PIL.Image, psutil"
+UPGRADED = "absl-py"  # distrax asks for a newer one than Colab has
 AFTER = """
 assert jaxdsa.__file__.startswith(sys.prefix), jaxdsa.__file__
 if "results" in globals():
@@ -41,9 +43,11 @@ def run(path: Path) -> None:
         after = installed()
         if added := sorted(after.keys() - before.keys()):
             uninstall(*added)  # the next notebook gets a fresh runtime too
+        pinned = f"{UPGRADED}=={before.pop(UPGRADED)}"
+        subprocess.run([sys.executable, "-m", "pip", "install", "-q", pinned], check=True)
     if replaced := [f"{name} {before[name]}" for name in before if after.get(name) != before[name]]:
         sys.exit(f"{path.name} replaced {', '.join(replaced)}.")
-    print(f"{path.name} ran. It added {', '.join(added)}, and replaced nothing.", flush=True)
+    print(f"{path.name} ran. It added {', '.join(added)}, and replaced only {UPGRADED}.", flush=True)
 
 
 if __name__ == "__main__":
