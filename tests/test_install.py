@@ -43,7 +43,7 @@ def install(tmp_path, monkeypatch):
 
 
 def test_it_installs_from_an_address_a_file_or_a_clone_and_holds_numpy_and_jax(install):
-    held = [f"{name}=={importlib.metadata.version(name)}" for name in ("numpy", "jax", "jaxlib", "absl-py")]
+    held = [f"{name}=={importlib.metadata.version(name)}" for name in ("numpy", "jax", "jaxlib")]
     assert install("git+file:///srv/jaxdsa.git") == ["git+file:///srv/jaxdsa.git", *held]
     Path("jaxdsa/jaxdsa").mkdir(parents=True)
     for name in ("jaxdsa.zip", "jaxdsa/jaxdsa/__init__.py"):
