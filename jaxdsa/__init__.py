@@ -27,6 +27,7 @@ _EXPORTS = {
     "Advantage": "methods.parts.advantages",
     "Auxiliary": "methods.parts.auxiliary",
     "RewardTerm": "methods.parts.rewards",
+    "Tasks": "methods.parts.tasks",
     "QLearner": "methods.q_learning",
     "ActorCritic": "methods.actor_critic",
     "Method": "methods",

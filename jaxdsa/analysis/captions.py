@@ -110,6 +110,10 @@ def _tasks(settings: Sequence[Setting]) -> Iterator[str]:
             opening, settings, lambda s, h=held_out: form(s, "scored_on") * (s.info["held_out"] == h), task
         )
     yield from _stated("Task settings", settings, changes, task)
+    for tasks, group in group_by(settings, lambda s: s.info["trained_over"]).items():
+        if tasks:
+            labels = listing(s.label for s in group)
+            yield f"Training, and so its curves and scores, had {tasks}: {labels}."
 
 
 def _budgets(settings: Sequence[Setting]) -> Iterator[str]:

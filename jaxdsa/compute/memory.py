@@ -5,7 +5,8 @@ from typing import Any, NamedTuple
 
 import jax
 
-from jaxdsa.compute.job import Job
+from jaxdsa.compute.job import Job, policy_template
+from jaxdsa.envs import blank_time_step
 from jaxdsa.jax_internals import without_dead_code
 from jaxdsa.training.evaluation import SIDE_BY_SIDE
 
@@ -51,5 +52,8 @@ def footprint(job: Job) -> Footprint:
     training = _peak(without_dead_code(jax.make_jaxpr(job.step)(state).jaxpr))
     # Evaluation holds a few copies of each environment that it plays, which spares tracing it.
     member = state.members if job.pbt else state
-    evaluation = 4 * SIDE_BY_SIDE * size_of((member.envs, member.memory)) // job.method.n_envs
+    played = size_of((member.envs, member.memory)) // job.method.n_envs
+    if job.method.training_task(job.env, job.steps) is not job.env:  # it may be far smaller than the task
+        played += size_of((blank_time_step(job.env), policy_template(job).memory))
+    evaluation = 4 * SIDE_BY_SIDE * played
     return Footprint(size_of(state), max(training - size_of(state), evaluation))

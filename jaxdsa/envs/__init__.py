@@ -4,12 +4,12 @@ from typing import Any
 
 from jaxdsa.envs.grid import Island, Pass, PushBox, SecretRoom
 from jaxdsa.envs.matrix import MatrixGame
-from jaxdsa.envs.protocol import Entities, Env, Scene, TimeStep, View, blank_time_step
+from jaxdsa.envs.protocol import Entities, Env, Heard, Scene, TimeStep, View, blank_time_step
 from jaxdsa.envs.smax import Smax
 from jaxdsa.envs.spectrum import SpectrumAccess
 from jaxdsa.settings import build, find_class
 
-__all__ = ["ENVS", "Entities", "Env", "Scene", "TimeStep", "View", "blank_time_step", "make_env"]
+__all__ = ["ENVS", "Entities", "Env", "Heard", "Scene", "TimeStep", "View", "blank_time_step", "make_env"]
 
 ENVS: dict[str, type[Env]] = {
     "dsa": SpectrumAccess,

@@ -7,6 +7,7 @@ import jax.numpy as jnp
 from flax import struct
 from jax import Array
 
+from jaxdsa.errors import ConfigError
 from jaxdsa.settings import Settings, declarations, file_type, read
 
 
@@ -41,6 +42,17 @@ class Entities(NamedTuple):
     present: Array  # bool [E]
     seen: Array  # float32 [N, M, G]: an agent's own picture of an entity; row 0 is itself
     seen_index: Array  # int32 [N, M]: the entity that each row shows, or -1 if it is hidden
+
+
+class Heard(NamedTuple):
+    """What each radio has found out in the last slot, and knows of the coming one. Arrays start [..., N]."""
+
+    action: Array  # int32: its last action, or -1 if it had nothing to send or has only just started
+    signal: Array  # of order 1, and 0 without an ACK
+    legal: Array  # bool [..., N, A]
+    park: Array  # int32: where it can wait, which is the idle action or else channel 0
+    sensed: Array | None  # float32 [..., N, A]: 1 for a channel that seems busy
+    backlog: Array | None  # 0 if its queue is empty, and 1 if that is full
 
 
 class View(NamedTuple):
@@ -144,10 +156,23 @@ class Env(Settings):
         table = jnp.concatenate([scene.obs, state], axis=-1)
         return Entities(table, scene.alive, scene.obs[:, None], jnp.arange(self.n_agents)[:, None])
 
+    def heard(self, obs: Array, action_mask: Array) -> Heard:
+        """Observations [..., N, D] as a radio's news, for `encoder=channels`."""
+        raise ConfigError(f"encoder=channels needs a task with channels, and {type(self).__name__} has none.")
+
+    def difference_rewards(self, state: Any, actions: Array) -> Array:
+        """[N]: how much less all agents together would earn in this step if each one kept out of it."""
+        raise ConfigError(f"reward_term=difference needs {type(self).__name__} to define difference_rewards.")
+
     # Shortcuts. They change speed and memory, never results, and `check_env` holds a task to that.
 
     terminates: ClassVar[bool] = True  # False promises that every episode runs to `episode_length`
     masks_actions: ClassVar[bool] = True  # False promises that a living agent may take any action
+
+    @property
+    def episode_step(self) -> int:
+        """Every episode lasts a multiple of this."""
+        return 1 if self.terminates else self.episode_length
 
     def draw(self, key: Array) -> Any:
         """What `step` gets in place of `key`. Random numbers drawn here are drawn for a rollout at once."""

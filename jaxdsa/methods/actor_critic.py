@@ -1,6 +1,7 @@
 """The actor-critic learner: PPO's update, with a replaceable critic and baseline."""
 
 import dataclasses
+import math
 from typing import Any, NamedTuple
 
 import jax
@@ -26,6 +27,7 @@ from jaxdsa.networks.critics import CRITICS, Critic, CriticInputs
 from jaxdsa.networks.part import Logs, apply, apply_and_log, returned
 from jaxdsa.settings import part, setting
 
+_ENOUGH_STEPS = 600
 _DECISIVE_LOGIT = 64.0  # far above any that training gives an action
 # With no action that is sure to be safe, training itself has to pass well below the limit.
 _AIM_WITHOUT_SAFE_ACTION = 0.9
@@ -79,7 +81,9 @@ class ActorCritic(Learner):
     clip: float = setting(0.2, "PPO's limit on the change of a probability ratio.", above=0)
     entropy: float = setting(0.01, "Weight of the entropy bonus.", low=0)
     entropy_decay: float = setting(0.0, "Share of that weight lost, linearly, over the run.", low=0, high=1)
-    epochs: int = setting(4, "Passes over each rollout.", low=1, high=1_000)
+    epochs: int | None = setting(
+        4, f"Passes over each rollout; none for {_ENOUGH_STEPS} gradient steps a run.", low=1, high=1_000
+    )
     minibatches: int = setting(1, "Gradient steps in each pass.", low=1, high=10_000)
     clip_values: bool = setting(True, "Apply `clip` to the critic's change too.")
     normalize_values: bool = setting(True, "The critic predicts standardised returns.")
@@ -125,7 +129,8 @@ class ActorCritic(Learner):
 
     def init(self, key: Array, env: Env, steps: int) -> ActorCriticState:
         actor_key, body_key, head_key = jax.random.split(key, 3)
-        view, agents, own_network = blank_view(env), self.agents(env), self.critic.own_network
+        view = self.recalled(env, blank_view(env))
+        agents, own_network = self.agents(env), self.critic.own_network
         actor, features, logits = self.init_agents(actor_key, env)
         inputs = self._critic_inputs(env, view, features, view.last_action, view.last_action)
         values, head = self.critic.init_with_output(head_key, inputs)
@@ -158,7 +163,9 @@ class ActorCritic(Learner):
         return learner.params.actor
 
     def warm_start(self, learner: ActorCriticState, params: Any) -> ActorCriticState:
-        return learner._replace(params=learner.params._replace(actor=params))
+        critic = learner.params.critic
+        auxiliary = self.auxiliary.warm_started(critic["auxiliary"])
+        return learner._replace(params=Pair(params, critic | {"auxiliary": auxiliary}))
 
     def safest_params(self, env: Env, learner: ActorCriticState) -> Any:
         return self._safe_actor(env, learner.params.actor) if learner.safest is None else learner.safest.actor
@@ -177,11 +184,11 @@ class ActorCritic(Learner):
     def probabilities(self, scores: Array, mask: Array, clock: Clock | None) -> Array:
         return jnp.exp(policy(scores, mask).logits)  # `probs` would normalise them a second time
 
-    def act(
-        self, draws: Array, env: Env, params: Any, memory: Any, view: View, clock: Clock | None
+    def decide(
+        self, draws: Array, env: Env, params: Any, carry: Any, view: View, clock: Clock | None
     ) -> Decision:
-        memory, actions, logits = self.step_network(env, params, memory, view, draws, clock)
-        return Decision(memory, actions, notes=policy(logits, view.action_mask).log_prob(actions))
+        carry, actions, logits = self.step_network(env, params, carry, view, draws, clock)
+        return Decision(carry, actions, notes=policy(logits, view.action_mask).log_prob(actions))
 
     def forward(
         self, env: Env, params: Pair, carry: Pair, view: View, actions: Array | None, uniforms: Any = None
@@ -195,8 +202,8 @@ class ActorCritic(Learner):
         def run(agents: AgentNetwork) -> tuple[Any, Array, Array, Array]:
             carries, features = agents.features(carry.actor, inputs)
             if actions is None:
-                return carries, features, *agents.choose(features, view.action_mask, rule)
-            return carries, features, actions, agents.scores(features, actions)
+                return carries, features, *agents.choose(features, view.action_mask, rule, inputs.observed)
+            return carries, features, actions, agents.scores(features, actions, inputs.observed)
 
         (carries, features, chosen, logits), logs = apply_and_log(network, params.actor, method=run)
         critic = None, features
@@ -303,13 +310,17 @@ class ActorCritic(Learner):
         self, key: Array, env: Env, learner: ActorCriticState, trajectory: Trajectory, clock: Clock
     ) -> Update:
         term, trajectory, reward_logs = self.with_reward_term(
-            self.reward_term, env, learner.reward_term, trajectory, clock
+            self.reward_term, env, learner.reward_term, self.as_decided(env, trajectory), clock
         )
         learner, trajectory, cost_logs = self._with_costs(
             env, learner._replace(reward_term=term), trajectory, clock
         )
         rows = trajectory.actions.size // self.minibatches
-        learner, logs = in_turn_if_large(type(self).learn, rows)(self, key, env, learner, trajectory, clock)
+        learn = in_turn_if_large(type(self).learn, rows)
+        epochs = self.epochs or math.ceil(_ENOUGH_STEPS * self.min_steps / (self.minibatches * clock.total))
+        learner, logs = learn(
+            self.at_step(clock.step).replace(epochs=epochs), key, env, learner, trajectory, clock
+        )
         return Update(learner, merged(logs, reward_logs, cost_logs))
 
     def _with_costs(
@@ -334,7 +345,8 @@ class ActorCritic(Learner):
         self, key: Array, env: Env, learner: ActorCriticState, trajectory: Trajectory, clock: Clock
     ) -> tuple[ActorCriticState, Logs]:
         """PPO's epochs on one rollout, and the means of their diagnostics."""
-        keys = jax.random.split(key, 1 + self.epochs)
+        epochs = self.epochs or 1
+        keys = jax.random.split(key, 1 + epochs)
         carry = Pair(trajectory.first_memory, learner.critic_carry)
         learner, whole, rollout_logs = self.prepare(keys[0], env, learner, trajectory)
         # `clock.progress()` rounds differently, and a seed would no longer repeat its published result.
@@ -360,8 +372,8 @@ class ActorCritic(Learner):
             logs = merged({"grad_norm": norms.actor, "critic_grad_norm": norms.critic}, logs)
             return state._replace(params=params, optimizers=optimizers), logs
 
-        n_steps = self.epochs * self.minibatches
+        n_steps = epochs * self.minibatches
         orders = jax.vmap(lambda key: jax.random.permutation(key, self._n_sequences))(keys[1:])
-        loss_keys = jax.random.split(jax.random.fold_in(key, 1 + self.epochs), n_steps)
+        loss_keys = jax.random.split(jax.random.fold_in(key, 1 + epochs), n_steps)
         learner, logs = jax.lax.scan(gradient_step, learner, (orders.reshape(n_steps, -1), loss_keys))
         return learner, merged(logs, rollout_logs)

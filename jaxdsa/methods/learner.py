@@ -1,7 +1,8 @@
 """What the Q-learner and the actor-critic learner share: the agent network, the reward and the optimiser."""
 
+import dataclasses
 from collections.abc import Collection
-from typing import Any
+from typing import Any, NamedTuple, Self
 
 import jax
 import jax.numpy as jnp
@@ -12,18 +13,33 @@ from jax.flatten_util import ravel_pytree
 from jaxdsa.envs import Env, View, blank_time_step
 from jaxdsa.errors import ConfigError
 from jaxdsa.methods.logs import merged
-from jaxdsa.methods.parts.auxiliary import AUXILIARIES, Auxiliary, LossInputs
+from jaxdsa.methods.parts.auxiliary import Auxiliary, ImaginedGroups, LossInputs
+from jaxdsa.methods.parts.imitation import Imitation
 from jaxdsa.methods.parts.rewards import REWARD_TERMS, RewardTerm
-from jaxdsa.methods.protocol import Clock, Method, Trajectory
+from jaxdsa.methods.parts.tasks import TASKS, Tasks
+from jaxdsa.methods.protocol import REMEMBERED, Clock, Decision, Method, Trajectory
 from jaxdsa.methods.sampling import sample
 from jaxdsa.networks.agent import AgentInputs, AgentNetwork, NetworkSpec
+from jaxdsa.networks.channels import ChannelEncoder, PerChannelHead
 from jaxdsa.networks.cores import CORES, Core
-from jaxdsa.networks.encoders import ENCODERS, Encoder
-from jaxdsa.networks.heads import HEADS, Head
+from jaxdsa.networks.encoders import Encoder, EntityAttention
+from jaxdsa.networks.heads import DenseHead, Head
 from jaxdsa.networks.part import Logs, apply, apply_and_log, returned
 from jaxdsa.settings import part, setting
 
 _NEED_A_DISCOUNT = ("td_lambda", "n_step", "double_q", "target_period", "target_rate")
+_ANY_BUDGET = 10**9
+
+ENCODERS = {"dense": Encoder, "entities": EntityAttention, "channels": ChannelEncoder}
+HEADS = {"dense": DenseHead, "per_channel": PerChannelHead}
+AUXILIARIES = {"none": Auxiliary, "imagined_groups": ImaginedGroups, "imitation": Imitation}
+
+
+class Memories(NamedTuple):
+    """A learner's memory if its encoder remembers. Otherwise that is the core's carry alone."""
+
+    encoder: Any
+    core: Any
 
 
 class Learner(Method):
@@ -49,7 +65,8 @@ class Learner(Method):
     )
     last_action: bool = setting(False, "Add each agent's previous action to its observation.")
     auxiliary: Auxiliary = part("none", "A further loss, or module:Class.", AUXILIARIES)
-    reward_term: RewardTerm = part("none", "What changes the learned reward: module:Class.", REWARD_TERMS)
+    reward_term: RewardTerm = part("none", "What changes the learned reward, or module:Class.", REWARD_TERMS)
+    tasks: Tasks = part("given", "What is trained on, or module:Class.", TASKS)
 
     @property
     def privileges(self) -> tuple[str, ...]:
@@ -66,11 +83,21 @@ class Learner(Method):
         return self.reward_term.reads
 
     @property
+    def reads_state(self) -> bool:
+        return self.reward_term.reads_state
+
+    @property
+    def forgets(self) -> bool:
+        return True
+
+    @property
     def min_steps(self) -> int:
         return self.n_envs * self.rollout_length
 
     def check(self) -> None:
         self.reward_term.check()
+        self.reward_term.check_method(self)
+        self.tasks.check()
         self.auxiliary.check()
         self.auxiliary.check_method(self)
         phrases = [(each, each.privileges) for each in (self.encoder, self.network, self.head)]
@@ -84,6 +111,24 @@ class Learner(Method):
         spec = self.network_spec(env)
         for each in (self.encoder, self.network, self.head):
             spec.sized(each).check()
+        if self.encoder.remembers:
+            jax.eval_shape(lambda: self.inputs(env, blank_view(env)))
+
+    def check_training(self, env: Env) -> None:
+        played = self.training_task(env, _ANY_BUDGET)
+        if played is env:
+            return
+        self.check_task(played)
+        key = jax.random.key(0)
+        ours, theirs = (jax.eval_shape(lambda e=e: self.init_agents(key, e)[0]) for e in (env, played))
+        if ours != theirs:
+            raise ConfigError(
+                "To train on other sizes than the task's, the weights must fit any. Set encoder=channels, "
+                "head=per_channel and agent_id=false, with shared weights and no last_action."
+            )
+
+    def training_task(self, env: Env, steps: int) -> Env:
+        return self.tasks(env, steps, self.n_envs)
 
     def check_given(self, names: Collection[str]) -> None:
         idle = [name for name in _NEED_A_DISCOUNT if name in names]
@@ -112,12 +157,37 @@ class Learner(Method):
 
     def inputs(self, env: Env, view: View) -> AgentInputs:
         """All that the agents see, for views [T, ...]."""
+        if self.encoder.remembers:
+            observed = self.recalled(env, view).extras[REMEMBERED]
+        else:
+            observed = self.network_spec(env).sized(self.encoder).inputs(env, view)
         return AgentInputs(
-            observed=self.network_spec(env).sized(self.encoder).inputs(env, view),
+            observed=observed,
             first=jnp.broadcast_to(view.age[..., None] == 0, view.alive.shape),
             alive=view.alive,
             last_action=one_hot(env, view.last_action) if self.last_action else None,
         )
+
+    def remember(self, env: Env, memory: Any, view: View) -> tuple[Any, View]:
+        """One step of the encoder's memory, for views with any batch axes, and the view with what it recalls."""
+        encoder, anew = self.network_spec(env).sized(self.encoder), (view.age[..., None] == 0) | ~view.alive
+
+        def cleared(start: Array, now: Array) -> Array:
+            return jnp.where(anew.reshape(*anew.shape, *[1] * (start.ndim - 1)), start, now)
+
+        memory = jax.tree.map(cleared, encoder.initial_memory(env.n_agents), memory)
+        memory, recalled = returned(
+            encoder, encoder.remember(memory, encoder.inputs(env, view)), "memory", "inputs"
+        )
+        return memory, _with_recalled(view, recalled)
+
+    def recalled(self, env: Env, view: View) -> View:
+        """Views [T, ...] with what the encoder recalls. Unless they bring it, its memory starts with them."""
+        if not self.encoder.remembers or REMEMBERED in view.extras:
+            return view
+        blank = self.network_spec(env).sized(self.encoder).initial_memory(env.n_agents)
+        first = jax.tree.map(lambda leaf: jnp.broadcast_to(leaf, (*view.age.shape[1:], *leaf.shape)), blank)
+        return jax.lax.scan(lambda memory, view: self.remember(env, memory, view), first, view)[1]
 
     def init_agents(self, key: Array, env: Env) -> tuple[Any, Array, Array]:
         """The agent network's weights, and its features and scores for `blank_view`."""
@@ -127,7 +197,40 @@ class Learner(Method):
         return params, features, scores
 
     def begin(self, key: Array, env: Env, steps: int) -> Any:
-        return self.agents(env).initial_carry()
+        carry = self.agents(env).initial_carry()
+        if not self.encoder.remembers:
+            return carry
+        return Memories(self.network_spec(env).sized(self.encoder).initial_memory(env.n_agents), carry)
+
+    def act(
+        self, draws: Any, env: Env, params: Any, memory: Any, view: View, clock: Clock | None
+    ) -> Decision:
+        if not self.encoder.remembers:
+            return self.decide(draws, env, params, memory, view, clock)
+        remembered, view = self.remember(env, memory.encoder, view)
+        carry, actions, notes = self.decide(draws, env, params, memory.core, view, clock)
+        return Decision(Memories(remembered, carry), actions, (notes, view.extras[REMEMBERED]))
+
+    def decide(
+        self, draws: Any, env: Env, params: Any, carry: Any, view: View, clock: Clock | None
+    ) -> Decision:
+        """As `act`, with the core's carry for a memory."""
+        raise NotImplementedError
+
+    def as_decided(self, env: Env, trajectory: Trajectory) -> Trajectory:
+        """The rollout as `decide` met it, with what the encoder recalled in its views."""
+        if not self.encoder.remembers:
+            return trajectory._replace(last_memories=None)
+        notes, recalled = trajectory.notes
+        return trajectory._replace(
+            view=_with_recalled(trajectory.view, recalled),
+            notes=notes,
+            last_successors=self.remember(env, trajectory.last_memories.encoder, trajectory.last_successors)[
+                1
+            ],
+            first_memory=trajectory.first_memory.core,
+            last_memories=None,
+        )
 
     def probabilities(self, scores: Array, mask: Array, clock: Clock | None) -> Array:
         """The chance of each action, given the network's scores."""
@@ -146,14 +249,19 @@ class Learner(Method):
         """One step in one environment: the next carry, the actions [N] and the scores [N, A]."""
         inputs = self.inputs(env, jax.tree.map(lambda leaf: leaf[None], view))
 
+        observed = jax.tree.map(lambda leaf: leaf[0], inputs.observed) if self.head.reads_inputs else None
+
         def rule(scores: Array, mask: Array) -> Array:
             return sample(uniforms, self.probabilities(scores, mask, clock))
 
         def run(agents: AgentNetwork) -> tuple[Any, Array, Array]:
             next_carry, features = jax.tree.map(lambda leaf: leaf[0], agents.features(carry, inputs))
-            return next_carry, *agents.choose(features, view.action_mask, rule)
+            return next_carry, *agents.choose(features, view.action_mask, rule, observed)
 
         return apply(self.agents(env), params, method=run, noise=noise)
+
+    def at_step(self, step: Array) -> Self:
+        return dataclasses.replace(self, auxiliary=self.auxiliary.at_step(step))
 
     def with_auxiliary(self, loss: Array, params: Any, inputs: LossInputs) -> tuple[Array, Logs]:
         """The learner's `loss` and the further loss together, and the latter's diagnostics."""
@@ -171,7 +279,7 @@ class Learner(Method):
         state, rewards, logs = returned(term, term(env, state, trajectory, clock), "state", "rewards", "logs")
         if jnp.shape(rewards) != trajectory.reward.shape:
             raise ConfigError(f"{type(term).__name__} must give rewards [T, E, N], as in trajectory.reward.")
-        return state, trajectory._replace(reward=rewards), logs
+        return state, trajectory._replace(reward=rewards, state=None), logs
 
     def learning_reward(self, rewards: Array) -> Array:
         """[..., N] if each agent has its own, otherwise [..., 1]."""
@@ -207,6 +315,10 @@ def blank_view(env: Env) -> View:
     ts = jax.tree.map(lambda leaf: jnp.zeros((1, 1, *leaf.shape), leaf.dtype), blank_time_step(env))
     actions, age = jnp.zeros(ts.alive.shape, jnp.int32), jnp.zeros((1, 1), jnp.int32)
     return View(ts.obs, ts.global_state, ts.action_mask, ts.alive, actions, age, {})
+
+
+def _with_recalled(view: View, recalled: Any) -> View:
+    return view._replace(extras=view.extras | {REMEMBERED: recalled})
 
 
 def one_hot(env: Env, actions: Array) -> Array:

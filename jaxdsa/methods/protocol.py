@@ -12,6 +12,8 @@ from jaxdsa.errors import ConfigError
 from jaxdsa.keys import ordinary
 from jaxdsa.settings import Settings, setting
 
+REMEMBERED = "remembered"  # the key of `view.extras` under which a learner keeps what its encoder recalls
+
 
 class Clock(NamedTuple):
     """How far training is, in environment steps over all parallel environments."""
@@ -51,6 +53,8 @@ class Trajectory(NamedTuple):
     last_successors: View  # [S, E]: true successors of the last S steps; an earlier step's is the next view
     first_memory: Any  # [E]: the memory before the first step
     feedback: Any = None  # the extras that the method reads, as each step returned them
+    last_memories: Any = None  # [S, E]: the memory after each of the last S steps
+    state: Any = None  # the task's own before each step, if the method `reads_state`
 
     @property
     def next_view(self) -> View:
@@ -92,6 +96,16 @@ class Method(Settings):
         return ()
 
     @property
+    def reads_state(self) -> bool:
+        """Whether `update` gets `trajectory.state`."""
+        return False
+
+    @property
+    def forgets(self) -> bool:
+        """Whether each episode starts its memory anew, so that a policy need not keep the memory's sizes."""
+        return False
+
+    @property
     def privileges(self) -> tuple[str, ...]:
         """What a deployed agent is told beyond its own observations. Tables print these phrases."""
         return ()
@@ -114,6 +128,10 @@ class Method(Settings):
 
     def check_training(self, env: Env) -> None:
         """The same for what matters only in training, so that a trained policy can still be scored."""
+
+    def training_task(self, env: Env, steps: int) -> Env:
+        """What a run of `steps` plays in place of `env`. A method that changes it must be one that `forgets`."""
+        return env
 
     def init(self, key: Array, env: Env, steps: int) -> Any:
         """The state of learning, shared by a run's environments: weights, optimiser, replay."""

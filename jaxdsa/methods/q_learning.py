@@ -85,6 +85,10 @@ class QLearner(Learner):
     def privileges(self) -> tuple[str, ...]:
         return *super().privileges, *self.exploration.privileges
 
+    @property
+    def _has_memory(self) -> bool:
+        return self.network.recurrent or self.encoder.remembers
+
     def completed(self, given: Mapping[str, Any]) -> Self:
         """A preset's single steps would teach a recurrent core nothing, so they become as many in windows."""
         chosen = {
@@ -92,8 +96,10 @@ class QLearner(Learner):
             for name in ("window", "burn_in", "batch_size")
             if name in given or declared_by_user(type(self), name)
         }
-        if not self.network.recurrent or self.window != 1 or {"window", "burn_in"} & chosen:
+        if not self._has_memory or self.window != 1 or {"window", "burn_in"} & chosen:
             return self
+        if self.encoder.remembers:  # its running numbers reach too far back for a window
+            return self.replace(window=None, batch_size=self.batch_size if "batch_size" in chosen else 2)
         size = self.batch_size if "batch_size" in chosen else max(self.batch_size // _RECURRENT_WINDOW, 1)
         return self.replace(window=_RECURRENT_WINDOW, batch_size=size)
 
@@ -111,14 +117,14 @@ class QLearner(Learner):
             raise ConfigError(
                 f"These targets span {shortest} steps or more. Raise window={self.window} to fit."
             )
-        if self.burn_in and (self.window is None or not self.network.recurrent):
+        if self.burn_in and (self.window is None or not self._has_memory):
             raise ConfigError(
                 "burn_in needs a window and a memory, such as network=gru. Set those, or burn_in=0."
             )
 
     def check_task(self, env: Env) -> None:
         super().check_task(env)
-        if self.network.recurrent and self.window == 1 and not self.burn_in and env.episode_length > 1:
+        if self._has_memory and self.window == 1 and not self.burn_in and env.episode_length > 1:
             raise ConfigError(
                 "A network cannot learn to remember from single steps, and window is 1. "
                 "Raise it, as in window=8 batch_size=8."
@@ -146,6 +152,7 @@ class QLearner(Learner):
         weights, key = Weights(agents, mixer, {}), jax.random.fold_in(key, 2)
         views = jax.tree.map(lambda leaf: leaf.repeat(self.burn_in + 2, axis=0), view)
         flags = jnp.zeros((1, 1), bool)
+        views = self.recalled(env, views)
         batch = Batch(views, view.last_action, jnp.zeros((1, 1, n_rewards), jnp.float32), flags, flags)
         inputs = self._loss_inputs(key, env, weights, batch, features, scores, value.reshape(1, 1, -1))
         weights = weights._replace(auxiliary=self.auxiliary.init(key, inputs))
@@ -158,7 +165,9 @@ class QLearner(Learner):
         return learner.online.agents
 
     def warm_start(self, learner: QState, params: Any) -> QState:
-        weights = learner.online._replace(agents=params)
+        weights = learner.online._replace(
+            agents=params, auxiliary=self.auxiliary.warm_started(learner.online.auxiliary)
+        )
         return learner._replace(online=weights, target=weights)
 
     def inherit(self, learner: QState, donor: QState) -> QState:
@@ -170,11 +179,11 @@ class QLearner(Learner):
     def probabilities(self, scores: Array, mask: Array, clock: Clock | None) -> Array:
         return self.exploration.probabilities(scores, mask, clock)
 
-    def act(
-        self, draws: Any, env: Env, params: Any, memory: Any, view: View, clock: Clock | None
+    def decide(
+        self, draws: Any, env: Env, params: Any, carry: Any, view: View, clock: Clock | None
     ) -> Decision:
         uniforms, noise = draws[0], None if clock is None else draws[1]
-        return Decision(*self.step_network(env, params, memory, view, uniforms, clock, noise)[:2])
+        return Decision(*self.step_network(env, params, carry, view, uniforms, clock, noise)[:2])
 
     def utilities(
         self,
@@ -193,9 +202,11 @@ class QLearner(Learner):
             carry = jax.lax.stop_gradient(jax.tree.map(lambda leaf: leaf[-1], warmed))
         inputs = time_slice(inputs, self.burn_in)
 
-        def at(agents: AgentNetwork, features: Array, mask: Array, actions: Array | None) -> Utilities:
-            greedy, scores = agents.choose(features, mask, best)
-            given = agents.scores(features, actions) if self.head.joint and actions is not None else scores
+        def at(agents: AgentNetwork, features: Array, span: tuple, actions: Array | None) -> Utilities:
+            mask, observed = time_slice((masks, inputs.observed), *span)
+            greedy, scores = agents.choose(features, mask, best, observed)
+            joint = self.head.joint and actions is not None
+            given = agents.scores(features, actions, observed) if joint else scores
             return Utilities(features, given, greedy, scores)
 
         def run(agents: AgentNetwork) -> tuple[Utilities, Utilities]:
@@ -206,7 +217,7 @@ class QLearner(Learner):
                 now, later = (
                     agents.features(None, time_slice(inputs, *span))[1] for span in ((0, -1), (1, None))
                 )
-            return at(agents, now, masks[:-1], batch.actions), at(agents, later, masks[1:], next_actions)
+            return at(agents, now, (0, -1), batch.actions), at(agents, later, (1, None), next_actions)
 
         (now, later), logs = apply_and_log(network, params, method=run, noise=key)
         return now, later, logs
@@ -286,14 +297,15 @@ class QLearner(Learner):
         """On one batch from replay: the gradient, the buffer's new priorities, and diagnostics."""
         shape = BatchShape(self.batch_size, self.window, self.burn_in)
         batch = self.replay.sample(keys[0], env, learner.replay, shape, clock)
-        gradient, (logs, errors) = jax.grad(self.loss, has_aux=True)(
+        batch = batch._replace(views=self.recalled(env, batch.views))
+        gradient, (logs, errors) = jax.grad(self.at_step(clock.step).loss, has_aux=True)(
             learner.online, learner.target, keys[1], env, batch
         )
         return gradient, self.replay.reprioritize(learner.replay, batch, errors), logs
 
     def update(self, key: Array, env: Env, learner: QState, trajectory: Trajectory, clock: Clock) -> Update:
         term, trajectory, reward_logs = self.with_reward_term(
-            self.reward_term, env, learner.reward_term, trajectory, clock
+            self.reward_term, env, learner.reward_term, self.as_decided(env, trajectory), clock
         )
         buffer = self.replay.add(learner.replay, trajectory, self.learning_reward(trajectory.reward))
         learner, logs = self._gradient_steps(

@@ -4,6 +4,7 @@ from typing import Any, NamedTuple
 
 from jaxdsa.methods.access.baselines import Greedy, Random
 from jaxdsa.methods.access.contention import PersistentCsma, SlottedAloha
+from jaxdsa.methods.access.hold_and_probe import HoldAndProbe
 from jaxdsa.methods.access.musical_chairs import MusicalChairs
 from jaxdsa.methods.access.sic_mmab import SicMmab
 from jaxdsa.methods.access.tdma import Tdma
@@ -21,6 +22,10 @@ class Recipe(NamedTuple):
 
 _BOLTZMANN = {"exploration": "boltzmann"}
 _REFIL = {"encoder": "entities", "mixer": "attention", "auxiliary": "imagined_groups"}
+_ADHOC = {
+    **{"encoder": "channels", "head": "per_channel", "agent_id": False, "critic": "local", "reward": "own"},
+    **{"reward_term": "difference", "auxiliary": "imitation", "tasks": "varied"},
+}
 _ROWS: dict[str, tuple] = {
     "random": (Random, "Uniform choice among the legal actions"),
     "greedy": (Greedy, "ε-greedy on a moving average of each channel's rate"),
@@ -31,6 +36,10 @@ _ROWS: dict[str, tuple] = {
     "mctopm": (McTopM, "Musical chairs among the N highest confidence bounds"),
     "selfish_ucb": (SelfishUcb, "A one-player UCB bandit in each radio"),
     "tdma": (Tdma, "A fixed rota of channels and turns"),
+    "hold_and_probe": (
+        HoldAndProbe,
+        "Keep the channel that gave an ACK; without one, probe ever more rarely",
+    ),
     "idqn": (QLearner, "Independent DQN", {"mixer": "none", "reward": "own"}),
     "idrqn": (QLearner, "Independent recurrent DQN", {"mixer": "none", "reward": "own", "network": "gru"}),
     "vdn": (QLearner, "Additive value decomposition", {"mixer": "vdn"}),
@@ -63,5 +72,6 @@ _ROWS: dict[str, tuple] = {
         "COMA with the exact baseline and a critic on the joint action",
         {"critic": "joint_action", "baseline": "counterfactual"},
     ),
+    "adhoc": (ActorCritic, "One policy without IDs, for any number of radios and any band", _ADHOC),
 }
 METHODS = {name: Recipe(*row) for name, row in _ROWS.items()}

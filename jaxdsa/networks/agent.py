@@ -39,7 +39,7 @@ class NetworkSpec:
 class AgentInputs(NamedTuple):
     """Arrays start with [T, ..., N]."""
 
-    observed: Any  # what the encoder's `inputs` gave
+    observed: Any  # what the encoder's `inputs` gave, or its `remember`
     first: Array  # bool: the first step of an episode
     alive: Array
     last_action: Array | None = None  # one-hot
@@ -97,24 +97,26 @@ class AgentNetwork(nn.Module):
         axis = inputs.first.ndim - 1
         return _each_agent(self.body, (identity, carry, inputs), (0, axis - 1, axis), axis)
 
-    def scores(self, features: Array, actions: Array) -> Array:
-        """[..., N, A], where the others play `actions`."""
-        return self._head(features, actions if self.spec.head.joint else None)
+    def scores(self, features: Array, actions: Array, observed: Any = None) -> Array:
+        """[..., N, A], where the others play `actions`. A head may read `observed`, of the same steps."""
+        return self._head(features, actions if self.spec.head.joint else None, observed)
 
-    def choose(self, features: Array, mask: Array, rule: Rule) -> tuple[Array, Array]:
+    def choose(self, features: Array, mask: Array, rule: Rule, observed: Any = None) -> tuple[Array, Array]:
         """The actions that `rule` leads to, and the scores where the others play those."""
         if self.spec.head.joint:
             actions = self.output.select(features, mask, rule)
-            return actions, self._head(features, actions)
-        scores = self._head(features, None)  # once, so that a noisy head chooses by the scores that it gives
+            return actions, self._head(features, actions, observed)
+        # Once, so that a noisy head chooses by the scores that it gives.
+        scores = self._head(features, None, observed)
         return rule(scores, mask), scores
 
-    def _head(self, features: Array, actions: Array | None) -> Array:
+    def _head(self, features: Array, actions: Array | None, observed: Any) -> Array:
+        arguments = features, actions, *[observed] * self.spec.head.reads_inputs
         if self.spec.shared:
-            scores = self.output(features, actions)
+            scores = self.output(*arguments)
         else:
             axis = features.ndim - 2
-            scores = _each_agent(self.output, (features, actions), (axis, axis), axis)
+            scores = _each_agent(self.output, arguments, (axis,) * len(arguments), axis)
         if jnp.shape(scores) != (*features.shape[:-1], self.spec.n_actions):
             raise ConfigError(f"{type(self.spec.head).__name__} must give scores [..., N, n_actions].")
         return scores
@@ -122,7 +124,7 @@ class AgentNetwork(nn.Module):
     def __call__(self, carry: Any, inputs: AgentInputs, actions: Array) -> tuple[Any, Array, Array]:
         """The carries, features and scores along a sequence in which the agents played `actions`."""
         carries, features = self.features(carry, inputs)
-        return carries, features, self.scores(features, actions)
+        return carries, features, self.scores(features, actions, inputs.observed)
 
     @nn.nowrap
     def initial_carry(self, *batch: int) -> Any:

@@ -23,6 +23,21 @@ class Encoder(AgentPart):
         """Features [T, ..., N, F], of any width."""
         return inputs
 
+    def initial_memory(self, n_agents: int) -> Any:
+        """Arrays [N, ...], for an encoder that defines `remember`. An agent that is not alive gets them too."""
+        return None
+
+    def remember(self, memory: Any, inputs: Any) -> tuple[Any, Any]:
+        """From one step's inputs [..., N, ...]: the next memory, and what `__call__` gets in their place.
+
+        No weights can be used here, so learning needs no gradient through time.
+        """
+        raise NotImplementedError
+
+    @property
+    def remembers(self) -> bool:
+        return type(self).remember is not Encoder.remember
+
 
 class SeenEntities(NamedTuple):
     features: Array  # [T, ..., N, M, G]; row 0 is the agent itself
@@ -45,6 +60,3 @@ class EntityAttention(Encoder):
     @nn.compact
     def __call__(self, inputs: SeenEntities) -> Array:
         return attend(inputs.features, inputs.visible[..., None, :], self.hidden, self.heads)[..., 0, :]
-
-
-ENCODERS: dict[str, type[Encoder]] = {"dense": Encoder, "entities": EntityAttention}

@@ -1,7 +1,7 @@
 """Heads: from an agent's features to a score for each action, and from those to a choice."""
 
 from collections.abc import Callable
-from typing import Any
+from typing import Any, ClassVar
 
 import flax.linen as nn
 from jax import Array
@@ -14,6 +14,8 @@ Rule = Callable[[Array, Array], Array]  # scores and a mask [..., N, A] give act
 
 class Head(AgentPart):
     """Subclass this and define `__call__`. If scores depend on the others' actions, `select` too."""
+
+    reads_inputs: ClassVar[bool] = False  # `__call__` also gets what the encoder's does, as a third argument
 
     def __call__(self, features: Array, actions: Array | None) -> Array:
         """Q-values or logits [..., N, A], each agent's given the others' `actions` [..., N].
@@ -36,6 +38,11 @@ class Head(AgentPart):
         """The head's weights with the score of `action` raised by `amount` on any input, or None."""
         return None
 
+    def with_raised_output(self, params: Any, output: int, amount: float) -> Any:
+        """The same for one of the outputs of `output_layers`."""
+        last = f"Dense_{self.spec.head_layers}"
+        return params | {last: params[last] | {"bias": params[last]["bias"].at[..., output].add(amount)}}
+
     @property
     def joint(self) -> bool:
         return type(self).select is not Head.select
@@ -47,8 +54,4 @@ class DenseHead(Head):
         return self.output_layers(features, self.n_actions)
 
     def with_raised_score(self, params: Any, action: int, amount: float) -> Any:
-        last = f"Dense_{self.spec.head_layers}"
-        return params | {last: params[last] | {"bias": params[last]["bias"].at[..., action].add(amount)}}
-
-
-HEADS: dict[str, type[Head]] = {"dense": DenseHead}
+        return self.with_raised_output(params, action, amount)

@@ -37,6 +37,7 @@ class ReportFacts(pydantic.BaseModel):
     exact: dict[str, dict[str, float]]
     random_play: RandomPlay | None = None
     trained_on: Form
+    trained_over: str = ""  # the range of tasks that the method played in place of that one
     scored_on: Form | None = None  # unless it is what was trained on
     held_out: bool = False  # whether training never saw it, so that nothing may be picked on it
     task_changes: dict[str, Any]  # the settings that are not at their defaults

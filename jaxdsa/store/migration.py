@@ -59,7 +59,13 @@ def implied_parts(method: Collection[str]) -> dict[str, str]:
     """The parts that format 1 did not name, for a method that has these settings."""
     if not {"id_scale", "head_layers", "max_grad_norm"} <= set(method):  # no learner
         return {}
-    parts = {"encoder": "dense", "head": "dense", "auxiliary": "none", "reward_term": "none"}
+    parts = {
+        "encoder": "dense",
+        "head": "dense",
+        "auxiliary": "none",
+        "reward_term": "none",
+        "tasks": "given",
+    }
     if {"heads", "imagine_weight"} <= set(method):
         parts |= {"encoder": "entities", "auxiliary": "imagined_groups"}
     return parts | ({"replay": "uniform"} if "replay_ratio" in method else {})

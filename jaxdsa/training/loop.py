@@ -55,17 +55,18 @@ def init_from(
     n_updates = count_updates(method, steps)
     total, n_points = n_updates * steps_per_update(method), len(point_ends(n_updates))
     learner_key, memory_key, method_key = jax.random.split(keys.method, 3)
+    played = method.training_task(env, total)
     n_metrics, n_evaluations = len(metric_names(env)), len(evaluated_points(n_updates, eval_points))
     state = TrainState(
         env=env,
         method=method,
         streams=keys._replace(method=method_key),
         updates_done=jnp.int32(0),
-        envs=reset_envs(keys.task, env, method, jnp.int32(0)),
-        memory=jax.vmap(lambda key: method.begin(key, env, total))(
+        envs=reset_envs(keys.task, played, method, jnp.int32(0)),
+        memory=jax.vmap(lambda key: method.begin(key, played, total))(
             jax.random.split(memory_key, method.n_envs)
         ),
-        learner=_init_learner(learner_key, env, method, total),
+        learner=_init_learner(learner_key, played, method, total),
         windows=zero_sums(n_points, n_metrics),
         last_quarter=zero_sums(n_metrics),
         broken_rule=jnp.int32(0),
@@ -94,7 +95,9 @@ def _init_learner(key: Array, env: Env, method: Method, steps: int) -> Any:
 def _warm_started(state: TrainState, policy: Policy) -> TrainState:
     if jax.tree.map(jnp.shape, tuple(policy)) != jax.tree.map(jnp.shape, tuple(state.policy)):
         raise ConfigError("start_from must be one run's policy, from a method and a task of the same sizes.")
-    memory = jax.tree.map(lambda leaf, now: jnp.broadcast_to(leaf, now.shape), policy.memory, state.memory)
+    memory = state.memory
+    if state.played is state.env:
+        memory = jax.tree.map(lambda leaf, now: jnp.broadcast_to(leaf, now.shape), policy.memory, memory)
     return state.replace(learner=state.method.warm_start(state.learner, policy.params), memory=memory)
 
 
@@ -120,14 +123,14 @@ def _bare(state: TrainState) -> TrainState:
 @jax.jit
 def _roll_out(state: TrainState) -> tuple[Any, RolloutState, Trajectory, Outcome]:
     keys, params = (state.streams.task, _keys(state)[0]), state.method.params(state.learner)
-    return roll_out(*keys, state.env, state.method, params, state.memory, state.envs, state.clock)
+    return roll_out(*keys, state.played, state.method, params, state.memory, state.envs, state.clock)
 
 
 @jax.jit
 def _update(state: TrainState, trajectory: Trajectory) -> Update:
     end = state.replace(updates_done=state.updates_done + 1).clock
     updated = state.method.update(
-        _keys(state)[1], state.env.at_step(end.step), state.learner, trajectory, end
+        _keys(state)[1], state.played.at_step(end.step), state.learner, trajectory, end
     )
     return updated if isinstance(updated, Update) else Update(updated, {})
 

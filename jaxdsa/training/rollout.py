@@ -109,7 +109,7 @@ def roll_out(
     act_keys = jax.random.split(act_key, (length, n_envs))
     act_draws = jax.vmap(jax.vmap(lambda key: method.draw(key, env)))(act_keys)
     # If episodes can end only where a rollout does, one reset after the loop replaces one in every step.
-    aligned = not env.terminates and env.episode_length % length == 0
+    aligned = env.episode_step % length == 0
 
     def restart(envs: RolloutState, done: Array, time: Array) -> RolloutState:
         fresh = reset_envs(task_key, env, method, time)
@@ -141,6 +141,8 @@ def roll_out(
         last_successors=jax.tree.map(lambda leaf: leaf[None], envs.view) if aligned else after.view,
         first_memory=memory,
         feedback=after.view.extras,
+        last_memories=jax.tree.map(lambda leaf: leaf[None], last_memory) if aligned else decision.memory,
+        state=before.state if method.reads_state else None,
     )
     if aligned:
         envs = restart(envs, outcome.done[-1], times[-1] + 1)

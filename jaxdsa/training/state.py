@@ -48,8 +48,17 @@ class TrainState(struct.PyTreeNode):
         return Clock(self.updates_done * stride, self.n_updates * stride)
 
     @property
+    def played(self) -> Env:
+        """What training plays. `env` is what the policy is for."""
+        return self.method.training_task(self.env, self.n_updates * steps_per_update(self.method))
+
+    @property
     def policy(self) -> Policy:
-        return Policy(self.method.params(self.learner), jax.tree.map(lambda leaf: leaf[0], self.memory))
+        if self.played is self.env:
+            memory = jax.tree.map(lambda leaf: leaf[0], self.memory)
+        else:
+            memory = self.method.begin(self.streams.method, self.env, self.clock.total)
+        return Policy(self.method.params(self.learner), memory)
 
 
 def streams(key: Array) -> Streams:

@@ -86,13 +86,38 @@ def active_users(env: Any, traffic: Any) -> Array | None:
     return backlog > 0 if present is None else present & (backlog > 0)
 
 
+def _carried_out(env: Any, state: State, actions: Array) -> tuple[Array, Array | None, Array | None]:
+    """The actions, with -1 for a user who sends nothing, and who is active and who present."""
+    active, present = active_users(env, state.traffic), env.traffic.present(env, state.traffic)
+    return actions if active is None else jnp.where(active, actions, -1), active, present
+
+
+def _rewards(env: Any, slot: SlotOutcome) -> Array:
+    return array(env.reward(env, slot)) - env.pu_penalty * slot.hit_pu
+
+
+def difference_rewards(env: Any, state: State, actions: Array) -> Array:
+    """A user's reward, less what its sending costs the others in this slot (Wolpert and Tumer 2002)."""
+    actions, _, present = _carried_out(env, state, actions)
+
+    def rewards(actions: Array, tolerated: int = 1) -> Array:
+        return _rewards(env, _transmit(env, state, actions, present, tolerated)[0])
+
+    earned, users = rewards(actions), jnp.arange(env.n_agents)
+    if env.propagation.capture_db is not None:
+        without = jax.vmap(lambda user: rewards(jnp.where(users == user, -1, actions)))(users)
+        return earned - jnp.sum((without - earned) * (users[:, None] != users), axis=1)
+    # Only a user who shares its channel with exactly one other would be any better off.
+    lost = rewards(actions, tolerated=2) - earned
+    on_channel = jnp.sum((actions == jnp.arange(env.n_channels)[:, None]) * lost, axis=1)
+    return earned + lost - on_channel.at[actions].get(mode="fill", fill_value=0, wrap_negative_indices=False)
+
+
 def advance(
     env: Any, drawn: Drawn, state: State, actions: Array
 ) -> tuple[State, tuple[Array, Measures, dict]]:
     """Play one slot: the next state, and the rewards, the metrics and the extras."""
-    active, present = active_users(env, state.traffic), env.traffic.present(env, state.traffic)
-    if active is not None:
-        actions = jnp.where(active, actions, -1)
+    actions, active, present = _carried_out(env, state, actions)
     slot, signal, offered, used = _transmit(env, state, actions, present)
     traffic = env.traffic.step(env, drawn.chance(2), state.traffic, slot.ack)
     measures = slot_metrics(slot, state.busy, used, all_present=present is None)
@@ -118,16 +143,18 @@ def advance(
         slots=slot.slots,
         time=state.time + 1,
     )
-    reward = array(env.reward(env, slot)) - env.pu_penalty * slot.hit_pu
     extras = {"ack": slot.ack, "rate": slot.rate, "collided": slot.collided, "offered": offered}
     extras |= {} if active is None else {"active": active}
-    return after, (reward, measures, extras | {"cost": slot.hit_pu.astype(jnp.float32)})
+    return after, (_rewards(env, slot), measures, extras | {"cost": slot.hit_pu.astype(jnp.float32)})
 
 
 def _transmit(
-    env: Any, state: State, actions: Array, present: Array | None
+    env: Any, state: State, actions: Array, present: Array | None, tolerated: int = 1
 ) -> tuple[SlotOutcome, Array, Array, Array]:
-    """The outcome, each user's signal, its rate had it been alone, and the channels in use."""
+    """The outcome, each user's signal, its rate had it been alone, and the channels in use.
+
+    It is as if up to `tolerated` users on a channel were each alone.
+    """
     sent = (actions >= 0) & (actions < env.n_channels)
     on_channel = actions == jnp.arange(env.n_channels)[:, None]
     crowd = jnp.sum(on_channel, axis=1, dtype=jnp.int32)
@@ -136,7 +163,7 @@ def _transmit(
         index = actions if table.ndim == 1 else (jnp.arange(env.n_agents), actions)
         return table.at[index].get(mode="clip")
 
-    hit_pu, alone, level = sent & mine(state.busy), mine(crowd) == 1, mine(state.level)
+    hit_pu, alone, level = sent & mine(state.busy), mine(crowd) <= tolerated, mine(state.level)
     received, clear = level, alone
     if env.propagation.capture_db is not None:
         sinr, clear = env.propagation.captured(mine(_snr(env, state.propagation)), on_channel)

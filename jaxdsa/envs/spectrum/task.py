@@ -8,7 +8,7 @@ import jax.numpy as jnp
 import numpy as np
 from jax import Array
 
-from jaxdsa.envs.protocol import Entities, Env, Scene, TimeStep
+from jaxdsa.envs.protocol import Entities, Env, Heard, Scene, TimeStep
 from jaxdsa.envs.spectrum import bounds, dynamics, view
 from jaxdsa.envs.spectrum.dynamics import Drawn, State
 from jaxdsa.envs.spectrum.metrics import Measures
@@ -19,6 +19,7 @@ from jaxdsa.envs.spectrum.recording import Recording
 from jaxdsa.envs.spectrum.rewards import REWARDS, Fair, Reward
 from jaxdsa.envs.spectrum.sensing import SENSINGS, Sensing
 from jaxdsa.envs.spectrum.traffic import TRAFFICS, Queues, Traffic
+from jaxdsa.envs.spectrum.varied import SHORTEST, VariedSpectrum
 from jaxdsa.envs.spectrum.view import Record
 from jaxdsa.errors import ConfigError
 from jaxdsa.settings import declarations, parse, part, setting
@@ -198,6 +199,34 @@ class SpectrumAccess(Env):
     def entities(self, scene: Scene) -> Entities:
         return view.entities(self, scene)
 
+    def heard(self, obs: Array, action_mask: Array) -> Heard:
+        return view.heard(self, obs, action_mask, queued=_has_backlog.eval_shape(self) is not None)
+
+    def difference_rewards(self, state: State, actions: Array) -> Array:
+        return dynamics.difference_rewards(self, state, actions)
+
+    @property
+    def can_vary(self) -> bool:
+        """Whether it still makes sense with other sizes and other PUs."""
+        listed = np.ndim(self.mean_gain) or np.ndim(getattr(self.propagation, "user_gain_db", None))
+        markov = self.pus.uses_chain and self.shift_step is None
+        return markov and not listed and self.traffic == Queues() and type(self).step is SpectrumAccess.step
+
+    def varied(self, longest: int, sizes: tuple[int, int] | None) -> Env:
+        """With episodes of up to `longest` slots and, given the most users and channels, on many bands."""
+        longest = max(longest // SHORTEST, 1) * SHORTEST
+        if sizes is None:
+            if longest == SHORTEST >= self.episode_length:
+                return self
+            return VariedSpectrum(task=self.replace(episode_length=longest))
+        if not self.can_vary:
+            raise ConfigError(
+                "Sizes and PUs cannot vary with a trace, a pattern, a shift, queues, absences, listed gains or "
+                "a step of yours. Set vary_from=none."
+            )
+        largest = self.replace(n_agents=sizes[0], n_channels=sizes[1], history=1, episode_length=longest)
+        return VariedSpectrum(task=largest, bands=True)
+
     def final_chain(self) -> tuple[OneOrEach, OneOrEach]:
         """p_on and p_off after the shift, if there is one."""
         return (
@@ -323,3 +352,8 @@ class SpectrumAccess(Env):
             where = "the trace's" if trace.gaps is None else "these"  # an older file has only their number
             text += f", no reading in {100 * missing:.3g}% of {where} cells"
         return f"{text})"
+
+
+@jax.jit
+def _has_backlog(env: SpectrumAccess) -> Array | None:
+    return env.traffic.backlog(env, env.reset(jax.random.key(0))[0].traffic)

@@ -5,7 +5,7 @@ from typing import Any, NamedTuple
 import jax.numpy as jnp
 from jax import Array
 
-from jaxdsa.envs.protocol import Entities, Scene
+from jaxdsa.envs.protocol import Entities, Heard, Scene
 
 
 class Coming(NamedTuple):
@@ -59,6 +59,18 @@ def scene(env: Any, choices: Array, signals: Array, coming: Coming) -> Scene:
     here = coming.present[:, None]
     global_state = jnp.concatenate([global_state, coming.present])
     return Scene(obs * here, global_state, here | (actions == env.n_actions), coming.present)
+
+
+def heard(env: Any, obs: Array, action_mask: Array, queued: bool) -> Heard:
+    k, end = env.n_channels, env.history * (env.n_actions + 2)
+    chosen = obs[..., end - 2 - env.n_actions : end - 2] * jnp.arange(1, env.n_actions + 1, dtype=jnp.float32)
+    action, sensed, backlog = chosen.sum(axis=-1).astype(jnp.int32) - 1, None, None
+    if env.pu_sensing:
+        sensed = jnp.pad(obs[..., end : end + k], [*[(0, 0)] * action.ndim, (0, int(env.idle_action))])
+    if queued:
+        backlog = obs[..., end + k * (env.pu_sensing + (env.switch_cost is not None)) + 1]
+    park = jnp.full_like(action, k * env.idle_action)
+    return Heard(action, obs[..., end - 1], action_mask, park, sensed, backlog)
 
 
 def since_joining(present: Array) -> Array:

@@ -13,7 +13,6 @@ from jaxdsa.errors import ConfigError
 from jaxdsa.experiments.config.user_code import UserModules
 from jaxdsa.experiments.policies.load import stored_template
 from jaxdsa.experiments.setting import Setting
-from jaxdsa.methods.learner import Learner
 from jaxdsa.methods.protocol import Policy
 from jaxdsa.settings import declarations, read
 from jaxdsa.training.numerics import key_of
@@ -27,7 +26,8 @@ def changed_setting(trained: Setting, changes: dict[str, Any], modules: UserModu
         change = " ".join(f"{key}={value}" for key, value in changes.items())
         raise ConfigError(
             f"The saved policy does not fit {change}: {reason}. Change only what keeps the numbers of "
-            "actions and inputs. Only a learner with shared weights and agent_id=false fits more agents."
+            "actions and inputs. A learner with shared weights and agent_id=false fits more agents, and "
+            "adhoc more channels too."
         )
     _check_effect(setting.job, changes)
     return setting
@@ -56,8 +56,7 @@ def fitted(arrays: Mapping[str, np.ndarray], job: Job) -> Policy:
 
 
 def _starts_anew(name: str, job: Job) -> bool:
-    """A learner's memory is a recurrent state, which no episode inherits. A protocol's is what it learned."""
-    return isinstance(job.method, Learner) and name.partition(".")[0] == "memory"
+    return job.method.forgets and name.partition(".")[0] == "memory"
 
 
 def _check_effect(job: Job, changes: dict[str, Any]) -> None:

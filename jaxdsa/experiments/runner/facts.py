@@ -11,6 +11,7 @@ from jaxdsa.envs import Env
 from jaxdsa.methods import METHODS, Method, preset_settings
 from jaxdsa.settings import DataFile, declarations, read, values
 from jaxdsa.store.facts import file_version
+from jaxdsa.training.budget import steps_per_update
 
 
 def facts_for_reports(
@@ -21,12 +22,14 @@ def facts_for_reports(
     `cells` name the method and its preset. Without them, what differs from the preset is left out.
     """
     env, trained_on = job.env, (trained or job).env
+    played = job.method.training_task(trained_on, job.n_updates * steps_per_update(job.method))
     limited = [env.cost_metric] if env.cost_metric and "cost" in job.method.reads else []
     return {
         "eval_episodes": job.eval_episodes,
         "exact": env.exact_values(),
         "random_play": None,  # measured after the runs, since a plan compiles nothing
         **_forms(trained_on, env.for_evaluation()),
+        "trained_over": "" if played is trained_on else played.describe(),
         "held_out": env.is_held_out(trained_on),
         "task_changes": _changes(env, {}),
         **({"method_changes": method_changes(job, cells["method"], cells["preset"])} if cells else {}),

@@ -1,6 +1,6 @@
 """Further losses, which either learner adds to its own."""
 
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, Self
 
 import jax
 import jax.numpy as jnp
@@ -50,6 +50,14 @@ class Auxiliary(Part):
         """The factor on the learner's own loss."""
         return 1.0
 
+    def at_step(self, step: Array) -> Self:
+        """The loss as it is after `step` environment steps, for one that has a schedule."""
+        return self
+
+    def warm_started(self, variables: Any) -> Any:
+        """Its variables in a run that starts from a trained policy."""
+        return variables
+
     def check_method(self, method: Any) -> None:
         """Raise ConfigError if the loss does not go with the method's other parts."""
 
@@ -95,6 +103,3 @@ class ImaginedGroups(Auxiliary):
             raise ConfigError(
                 "Imagined groups of entities take a Q-learner with mixer=attention and encoder=entities."
             )
-
-
-AUXILIARIES: dict[str, type[Auxiliary]] = {"none": Auxiliary, "imagined_groups": ImaginedGroups}

@@ -2,23 +2,29 @@
 
 from typing import Any, ClassVar, NamedTuple
 
+import jax
 import jax.numpy as jnp
 import optax
 from jax import Array
 
 from jaxdsa.envs import Env
+from jaxdsa.errors import ConfigError
 from jaxdsa.methods.losses import masked_mean
-from jaxdsa.methods.protocol import Clock, Trajectory
-from jaxdsa.settings import Settings
+from jaxdsa.methods.protocol import REMEMBERED, Clock, Trajectory
+from jaxdsa.methods.sampling import pick
+from jaxdsa.networks.channels import ChannelEncoder
+from jaxdsa.settings import Settings, setting
 
 # Tuned on the spectrum task with seeds from 1,000. Weaker gains leave single runs far from the limit.
 _SMOOTHING, _PROPORTIONAL, _INTEGRAL = 0.3, 12.0, 0.1
+_NOVEL_TRIES, _SETTLING = 1.5, 60
 
 
 class RewardTerm(Settings):
     """The task's rewards as they are. Subclass it and define `__call__`."""
 
     reads: ClassVar[tuple[str, ...]] = ()  # the keys of `ts.extras` that it gets in `trajectory.feedback`
+    reads_state: ClassVar[bool] = False  # it gets the task's own state, in `trajectory.state`
 
     def init(self, env: Env) -> Any:
         """Its state, such as counts, which lasts for the run."""
@@ -29,6 +35,36 @@ class RewardTerm(Settings):
     ) -> tuple[Any, Array, dict[str, Array]]:
         """The next state, the rewards [T, E, N] that replace `trajectory.reward`, and diagnostics."""
         return state, trajectory.reward, {}
+
+    def check_method(self, method: Any) -> None:
+        """Raise ConfigError if the term does not go with the method's other parts."""
+
+
+class Difference(RewardTerm):
+    """Each agent is paid what it adds to the team's reward, so it feels its own effect and no one else's."""
+
+    novelty: float | None = setting(
+        None, "A first success on a channel is paid this many times over.", low=0, static=False
+    )
+
+    reads_state: ClassVar[bool] = True
+
+    def __call__(
+        self, env: Env, state: None, trajectory: Trajectory, clock: Clock
+    ) -> tuple[None, Array, dict[str, Array]]:
+        view, actions = trajectory.view, trajectory.actions
+        rewards = jax.vmap(jax.vmap(env.difference_rewards))(trajectory.state, actions)
+        if self.novelty is not None:
+            # A better channel pays for thousands of slots, far past any discount that a critic can follow.
+            # This stands in for that gain, once the group has had time to settle.
+            fresh = jnp.exp(-pick(view.extras[REMEMBERED].tries, actions) / _NOVEL_TRIES)
+            settled = jnp.clip(view.age / _SETTLING - 1, 0, 1)[..., None]
+            rewards += self.novelty * fresh * settled * jnp.maximum(trajectory.reward, 0)
+        return None, rewards, {}
+
+    def check_method(self, method: Any) -> None:
+        if self.novelty is not None and not isinstance(method.encoder, ChannelEncoder):
+            raise ConfigError("novelty counts a radio's tries with encoder=channels. Set that too.")
 
 
 class Multiplier(NamedTuple):
@@ -76,4 +112,4 @@ class CostPenalty(RewardTerm):
         return state, trajectory.reward - state.price * costs, {"cost_price": state.price}
 
 
-REWARD_TERMS: dict[str, type[RewardTerm]] = {"none": RewardTerm}
+REWARD_TERMS: dict[str, type[RewardTerm]] = {"none": RewardTerm, "difference": Difference}

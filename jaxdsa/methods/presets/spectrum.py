@@ -6,14 +6,16 @@ marked "not stated" is our choice, made once on its merits and never fitted to a
 
 from jaxdsa.methods.access.baselines import Greedy, Random
 from jaxdsa.methods.access.contention import PersistentCsma, SlottedAloha
+from jaxdsa.methods.access.hold_and_probe import HoldAndProbe
 from jaxdsa.methods.access.radio import Radio
 from jaxdsa.methods.access.ucb import McTopM, SelfishUcb
 from jaxdsa.methods.actor_critic import ActorCritic
 from jaxdsa.methods.learner import Learner
+from jaxdsa.methods.presets.adhoc import ADHOC, TAKING_TURNS
 from jaxdsa.methods.presets.published import PYMARL, QDN, REFIL, Table
 from jaxdsa.methods.q_learning import QLearner
 
-_PROTOCOLS: Table = {Random: {}, Greedy: {}, Radio: {}}  # their declared defaults are their presets
+_PROTOCOLS: Table = {Random: {}, Greedy: {}, Radio: {}, HoldAndProbe: TAKING_TURNS}
 _BOLTZMANN = "vdn_boltzmann", "qmix_boltzmann", "qplex_boltzmann"
 _COMA = "coma_lite", "coma_full", "coma_full_joint"
 
@@ -62,6 +64,7 @@ PAPER: Table = {
     "qtran": PYMARL,
     "refil": REFIL,
     "qdn": {**QDN, "agent_id": False},  # not stated: as the DSA paper's baselines
+    "adhoc": ADHOC,  # no paper has it
 }
 
 # Tuned on seeds from 1,000.
@@ -101,6 +104,7 @@ TUNED: Table = {
             below["entropy"] + 0.15 * (getattr(env, "switch_cost", 0) or 0), 6
         )
     },
+    "adhoc": ADHOC,
     "idrqn": {"window": 8, "batch_size": 8, "rollout_length": 40},
     **{name: {"temperature_start": 0.3, "temperature_end": 0.01} for name in _BOLTZMANN},
     "refil": {"heads": 1, "mixer_heads": 1, "mixer_hidden": 16, "batch_size": 32, "rollout_length": 60},

@@ -1,0 +1,56 @@
+"""Learning from a protocol's choices, in the situations that the learner's own play leads to."""
+
+from typing import Any, Self
+
+import flax.linen as nn
+import jax
+import jax.numpy as jnp
+from jax import Array
+
+from jaxdsa.errors import ConfigError
+from jaxdsa.methods.access.hold_and_probe import HoldRule
+from jaxdsa.methods.parts.auxiliary import Auxiliary, LossInputs
+from jaxdsa.methods.protocol import REMEMBERED
+from jaxdsa.methods.sampling import policy
+from jaxdsa.networks.channels import ChannelEncoder
+from jaxdsa.networks.part import Logs
+from jaxdsa.settings import part, setting
+
+
+class Imitation(Auxiliary):
+    """The cross-entropy from the teacher's chances to the softmax of the scores (Ross et al. 2011)."""
+
+    teacher: HoldRule = part("hold_and_probe", "Whose choices are imitated.", {"hold_and_probe": HoldRule})
+    imitation: float = setting(10.0, "Weight of the imitation at first.", low=0)
+    imitation_steps: int = setting(
+        24_000, "After these it falls with the cube of the step.", low=1, high=10**9, static=False
+    )
+    imitation_floor: float = setting(0.01, "The weight that stays.", low=0)
+    barrier: float = setting(
+        2e-4, "Weight of imitating a uniform choice, which keeps every action within reach.", low=0
+    )
+
+    def at_step(self, step: Array) -> Self:
+        return self.clone(imitation=self.imitation * jnp.minimum(self.imitation_steps / step, 1) ** 3)
+
+    @nn.compact
+    def __call__(self, inputs: LossInputs) -> tuple[Array, Logs]:
+        recalled, mask = inputs.view.extras[REMEMBERED], inputs.view.action_mask
+        taught = self.teacher.chances(recalled.tenure, mask, recalled.landmarks[..., -1])
+        log_chances = jnp.where(mask, policy(inputs.scores, mask).logits, 0)
+        untrained = self.variable("constants", "untrained", lambda: jnp.float32(1)).value
+        weight = untrained * self.imitation + self.imitation_floor
+        error = inputs.mean(-jnp.sum(taught * log_chances, axis=-1))
+        narrowness = inputs.mean(-log_chances.sum(axis=-1) / mask.sum(axis=-1))
+        return weight * error + self.barrier * narrowness, {"imitation_loss": error}
+
+    def warm_started(self, variables: Any) -> Any:
+        """Imitation would undo what the policy has learned."""
+        return jax.tree.map(jnp.zeros_like, variables)
+
+    def check(self) -> None:
+        self.teacher.check()
+
+    def check_method(self, method: Any) -> None:
+        if not isinstance(method.encoder, ChannelEncoder):
+            raise ConfigError("The teacher acts on what encoder=channels remembers. Set that too.")
