@@ -169,7 +169,7 @@ class Learner(Method):
         )
 
     def remember(self, env: Env, memory: Any, view: View) -> tuple[Any, View]:
-        """One step of the encoder's memory, for views with any batch axes, and the view with what it recalls."""
+        """The encoder's memory after one step, with any batch axes, and the view with what it recalls."""
         encoder, anew = self.network_spec(env).sized(self.encoder), (view.age[..., None] == 0) | ~view.alive
 
         def cleared(start: Array, now: Array) -> Array:

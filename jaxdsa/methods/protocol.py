@@ -130,7 +130,7 @@ class Method(Settings):
         """The same for what matters only in training, so that a trained policy can still be scored."""
 
     def training_task(self, env: Env, steps: int) -> Env:
-        """What a run of `steps` plays in place of `env`. A method that changes it must be one that `forgets`."""
+        """What a run of `steps` plays in place of `env`. Only a method that `forgets` may change it."""
         return env
 
     def init(self, key: Array, env: Env, steps: int) -> Any:

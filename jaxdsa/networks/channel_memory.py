@@ -114,6 +114,15 @@ class Recalled(NamedTuple):
     following: Array  # the channel after the last one
     legal: Array
     tenure: Tenure
+    age: Array
+
+    @property
+    def hope(self) -> Array:
+        return self.landmarks[..., 3]
+
+    @property
+    def park(self) -> Array:
+        return self.landmarks[..., 4]
 
     @property
     def tries(self) -> Array:
@@ -163,7 +172,7 @@ def recall(memory: ChannelMemory, heard: Heard) -> Recalled:
     if heard.backlog is not None:
         queue = jnp.stack([(heard.backlog > 0).astype(jnp.float32), heard.backlog], axis=-1)
     following = jnp.where(last < n_channels, last, 0)
-    parts = channels, landmarks, following, heard.legal, memory.tenure
+    parts = channels, landmarks, following, heard.legal, memory.tenure, memory.age
     return Recalled(jnp.concatenate(radio, axis=-1), (sensed, queue), *parts)
 
 

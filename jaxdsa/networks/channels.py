@@ -18,7 +18,7 @@ _STEEPNESS = 3.0  # a settled radio needs logits far apart, which small steps wo
 
 
 class ChannelEncoder(Encoder):
-    """A memory of each channel. The vector holds the radio's own record, and that of five landmark channels."""
+    """A memory of each channel. The vector holds the radio's own record and that of its landmark channels."""
 
     def inputs(self, env: Env, view: View) -> Heard:
         return env.heard(view.obs, view.action_mask)
@@ -47,7 +47,7 @@ class ChannelEncoder(Encoder):
 
 
 class PerChannelHead(Head):
-    """The radio's features say how much each of a channel's numbers counts, and all channels are scored alike.
+    """The radio's features say how much each of a channel's numbers counts, for all channels alike.
 
     The channels that are no landmark share a total weight of 1. So the chance of trying one of them is the
     same among 8 channels and 80, and their numbers only decide which.
@@ -62,15 +62,17 @@ class PerChannelHead(Head):
     @nn.compact
     def __call__(self, features: Array, actions: Array | None, inputs: Recalled) -> Array:  # type: ignore[override]
         weights = _STEEPNESS * self.output_layers(features, N_LANDMARKS + 1 + N_CHANNEL_FEATURES)
-        index = jnp.arange(inputs.legal.shape[-1], dtype=jnp.int32)
-        flags = [inputs.landmarks[..., number, None] == index for number in range(N_LANDMARKS)]
-        columns = *flags, inputs.following[..., None] == index, *inputs.channels
-        scores = sum(weights[..., number, None] * column for number, column in enumerate(columns))
-        other = inputs.legal
+        # As matrices, the sums of the backward pass are eight times as quick on a CPU.
+        arrays = weights, inputs.landmarks, inputs.following[..., None], inputs.legal, *inputs.channels
+        weights, landmarks, following, other, *channels = (x.reshape(-1, x.shape[-1]) for x in arrays)
+        index = jnp.arange(other.shape[-1], dtype=jnp.int32)
+        flags = [landmarks[:, number, None] == index for number in range(N_LANDMARKS)]
+        columns = *flags, following == index, *channels
+        scores = sum(weights[:, number, None] * column for number, column in enumerate(columns))
         for flag in flags:
             other &= ~flag
         total = jax.nn.logsumexp(jnp.where(other, scores, -1e9), axis=-1, keepdims=True)
-        return scores - jnp.where(other, total, 0)
+        return (scores - jnp.where(other, total, 0)).reshape(inputs.legal.shape)
 
     def with_raised_score(self, params: Any, action: int, amount: float) -> Any:
         """The safe action is to idle, which is the parking place and so the last landmark."""

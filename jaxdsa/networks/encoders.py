@@ -24,7 +24,7 @@ class Encoder(AgentPart):
         return inputs
 
     def initial_memory(self, n_agents: int) -> Any:
-        """Arrays [N, ...], for an encoder that defines `remember`. An agent that is not alive gets them too."""
+        """Arrays [N, ...] that `remember` starts from in each episode, and while an agent is not alive."""
         return None
 
     def remember(self, memory: Any, inputs: Any) -> tuple[Any, Any]:

@@ -221,8 +221,8 @@ class SpectrumAccess(Env):
             return VariedSpectrum(task=self.replace(episode_length=longest))
         if not self.can_vary:
             raise ConfigError(
-                "Sizes and PUs cannot vary with a trace, a pattern, a shift, queues, absences, listed gains or "
-                "a step of yours. Set vary_from=none."
+                "Sizes and PUs cannot vary with a trace, a pattern, a shift, queues, absences, listed gains "
+                "or a step of yours. Set vary_from=none."
             )
         largest = self.replace(n_agents=sizes[0], n_channels=sizes[1], history=1, episode_length=longest)
         return VariedSpectrum(task=largest, bands=True)

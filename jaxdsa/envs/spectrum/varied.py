@@ -63,7 +63,7 @@ def _log_between(uniform: Array, low: float, high: float) -> Array:
 
 
 class VariedSpectrum(Env):
-    """`task` has the largest sizes and the longest episode. Without `bands` only the episodes' lengths vary."""
+    """`task` has the largest sizes and the longest episode. Without `bands` only the lengths vary."""
 
     task: Any = setting(None, "", static=False)
     bands: bool = False

@@ -36,12 +36,17 @@ class Imitation(Auxiliary):
     @nn.compact
     def __call__(self, inputs: LossInputs) -> tuple[Array, Logs]:
         recalled, mask = inputs.view.extras[REMEMBERED], inputs.view.action_mask
-        taught = self.teacher.chances(recalled.tenure, mask, recalled.landmarks[..., -1])
-        log_chances = jnp.where(mask, policy(inputs.scores, mask).logits, 0)
+        tenure = recalled.tenure
+        if self.teacher.turn is None:
+            # The rule's own play has ACKs on one channel at a time. A learner that has had some on several
+            # is taught to hold the most promising, or a successful probe would never be followed up.
+            tenure = tenure._replace(held=recalled.hope + 1)
+        taught = self.teacher.chances(tenure, mask, recalled.park)
+        log_chances = policy(inputs.scores, mask).logits
         untrained = self.variable("constants", "untrained", lambda: jnp.float32(1)).value
         weight = untrained * self.imitation + self.imitation_floor
-        error = inputs.mean(-jnp.sum(taught * log_chances, axis=-1))
-        narrowness = inputs.mean(-log_chances.sum(axis=-1) / mask.sum(axis=-1))
+        error = inputs.mean(-jnp.where(mask, taught * log_chances, 0).sum(axis=-1))
+        narrowness = inputs.mean(-jnp.where(mask, log_chances, 0).sum(axis=-1) / mask.sum(axis=-1))
         return weight * error + self.barrier * narrowness, {"imitation_loss": error}
 
     def warm_started(self, variables: Any) -> Any:

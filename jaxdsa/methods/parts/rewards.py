@@ -17,7 +17,7 @@ from jaxdsa.settings import Settings, setting
 
 # Tuned on the spectrum task with seeds from 1,000. Weaker gains leave single runs far from the limit.
 _SMOOTHING, _PROPORTIONAL, _INTEGRAL = 0.3, 12.0, 0.1
-_NOVEL_TRIES, _SETTLING = 1.5, 60
+_NOVEL_TRIES, _SETTLING, _EXPLORING = 1.5, 60, 400
 
 
 class RewardTerm(Settings):
@@ -52,14 +52,15 @@ class Difference(RewardTerm):
     def __call__(
         self, env: Env, state: None, trajectory: Trajectory, clock: Clock
     ) -> tuple[None, Array, dict[str, Array]]:
-        view, actions = trajectory.view, trajectory.actions
+        actions = trajectory.actions
         rewards = jax.vmap(jax.vmap(env.difference_rewards))(trajectory.state, actions)
         if self.novelty is not None:
             # A better channel pays for thousands of slots, far past any discount that a critic can follow.
-            # This stands in for that gain, once the group has had time to settle.
-            fresh = jnp.exp(-pick(view.extras[REMEMBERED].tries, actions) / _NOVEL_TRIES)
-            settled = jnp.clip(view.age / _SETTLING - 1, 0, 1)[..., None]
-            rewards += self.novelty * fresh * settled * jnp.maximum(trajectory.reward, 0)
+            # This stands in for that gain, once the group has settled, and less as the radio gets older.
+            recalled = trajectory.view.extras[REMEMBERED]
+            fresh, age = jnp.exp(-pick(recalled.tries, actions) / _NOVEL_TRIES), recalled.age + 1e-6
+            season = jnp.clip(jnp.minimum(age / _SETTLING - 1, _EXPLORING / age), 0, 1)
+            rewards += self.novelty * fresh * season * jnp.maximum(trajectory.reward, 0)
         return None, rewards, {}
 
     def check_method(self, method: Any) -> None:

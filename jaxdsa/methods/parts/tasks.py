@@ -21,8 +21,8 @@ class Varied(Tasks):
     vary_from: int | None = setting(
         1_000_000, "The least budget at which sizes and PUs vary too; none for never.", low=0, high=10**9
     )
-    max_agents: int = setting(20, "The most users in a varied episode.", low=1, high=10_000)
-    max_channels: int = setting(12, "The most channels in one.", low=1, high=4_096)
+    max_agents: int = setting(16, "The most users in a varied episode.", low=1, high=10_000)
+    max_channels: int = setting(10, "The most channels in one.", low=1, high=4_096)
     max_length: int = setting(2_400, "The most slots in an episode of training.", low=120, high=1_000_000)
 
     def __call__(self, env: Env, steps: int, n_envs: int) -> Env:

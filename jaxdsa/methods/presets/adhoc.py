@@ -41,7 +41,7 @@ ADHOC: Preset = {
     **{"network": "mlp", "hidden": 32, "layers": 2, "reward": "own", "id_scale": 1.0},
     **{"n_envs": 32, "rollout_length": 30, "epochs": None, "minibatches": 4, "clip_values": False},
     **{"lr": 1.5e-3, "critic_lr_ratio": 2.0, "lr_decay": 0.95, "max_grad_norm": 1.0},
-    **{"gamma": 0.98, "td_lambda": 0.85, "entropy": 0.0, "entropy_decay": 0.0},
+    **{"gamma": 0.97, "td_lambda": 0.85, "entropy": 0.0, "entropy_decay": 0.0},
     "patience": lambda env, below: _outlasting_pus(env) if _takes_turns(env) else _PATIENCE,
     "turn": TAKING_TURNS["turn"],
     "probe_floor": lambda env, below: 0.0 if _takes_turns(env) else 0.01,
