@@ -36,7 +36,8 @@ def check_network(method: Learner, env: Env) -> None:
     if not own:
         return
     names = " or ".join(type(each).__name__ for each in own)
-    if not has_users_code(method.encoder):  # a task may build what an agent sees from its global state
+    # A task may build what an agent sees from its global state. What an encoder recalls, the head may need.
+    if not has_users_code(method.encoder) and not method.encoder.remembers:
         method = method.replace(encoder=Encoder())
     method, env = as_arrays((method, env))
     with jax.default_matmul_precision("highest"):
@@ -89,7 +90,7 @@ def _scores(method: Learner, env: Env) -> tuple[Array, dict[str, Array]]:
     ]
     stacked = jax.tree.map(lambda *leaves: jnp.stack(leaves), *variants)
     scores = jax.vmap(run)(*stacked)[1]
-    steps = jax.tree.map(lambda leaf: leaf[:, None, :1], view)
+    steps = jax.tree.map(lambda leaf: leaf[:, None, :1], method.recalled(env, view))
     in_turn = jax.lax.scan(run, time_slice(carry, 0, 1), steps)[1][:, 0]
     return scores[0], dict(zip(_FAULTS, [*scores[1:], in_turn], strict=True))
 
