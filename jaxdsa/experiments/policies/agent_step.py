@@ -1,6 +1,8 @@
 """One step of one deployed agent, as a function from an exported model's inputs to its outputs."""
 
 import dataclasses
+from functools import partial
+from operator import itemgetter
 from typing import Any
 
 import jax
@@ -8,11 +10,13 @@ import jax.numpy as jnp
 import numpy as np
 from jax import Array
 from jax.flatten_util import ravel_pytree
+from jax.typing import ArrayLike
 
 from jaxdsa.envs import Env, View
-from jaxdsa.experiments.policies.convert import Port
+from jaxdsa.experiments.policies.convert import ACTIONS, Port
 from jaxdsa.experiments.policies.simplify import simplify
-from jaxdsa.methods.learner import Learner, one_hot
+from jaxdsa.methods.learner import Learner, Memories
+from jaxdsa.methods.protocol import REMEMBERED
 from jaxdsa.methods.q_learning import QLearner
 from jaxdsa.methods.sampling import sample
 from jaxdsa.networks.agent import AgentInputs, AgentNetwork
@@ -33,16 +37,23 @@ class AgentStep:
     copies: int = 1  # the encoder's `inputs` gets a team of this many agents, all with this agent's view
     entities: SeenEntities | None = None  # an example, if the model takes these in place of `obs`
     counts: bool = False  # the last column of `hidden` counts the episode's steps
+    any_band: bool = False  # the number of actions is left open, which only a RadioStep can do
 
     def __call__(self, row: dict[str, Any]) -> dict[str, Array]:
         row = self._defaults() | row
-        network, params = self.method.agents(self.env).of_agent(self.params, row["agent"])
-        flat, unflatten = ravel_pytree(network.initial_carry())
-        carry = unflatten(row["hidden"][: flat.size].astype(flat.dtype))
+        mask = row["action_mask"]
+        network, params = self._network(mask.shape[0]).of_agent(self.params, row["agent"])
+        initial = initial_memory(network)
+        remembered, carry = self._unpacked(row, initial)
         age = row["hidden"][-1].astype(jnp.int32) if self.counts else row["age"]
         inputs = self._agent_inputs(row | {"age": age})
         if not self.counts:  # zeros in `hidden` then stand for the core's own reset
             inputs = inputs._replace(first=jnp.zeros((1, 1), bool))
+        if (encoder := network.spec.sized(network.spec.encoder)).remembers:
+            if self.counts:
+                remembered = jax.tree.map(partial(jnp.where, age == 0), initial.encoder, remembered)
+            remembered, recalled = encoder.remember(remembered, jax.tree.map(itemgetter(0), inputs.observed))
+            inputs = inputs._replace(observed=jax.tree.map(lambda leaf: leaf[None], recalled))
         drawn_from = []
 
         def rule(scores: Array, mask: Array) -> Array:
@@ -52,22 +63,34 @@ class AgentStep:
 
         def run(agents: AgentNetwork) -> tuple[Any, Array, Array]:
             carries, features = agents.features(carry, inputs)
-            return carries, *agents.choose(features, row["action_mask"][None, None], rule)
+            return carries, *agents.choose(features, mask[None, None], rule, inputs.observed)
 
         carries, actions, scores = apply(network, params, method=run)
-        return {
-            "action": actions[0, 0],
-            "scores": scores[0, 0],
-            "probabilities": (drawn_from[-1] if drawn_from else one_hot(self.env, actions))[0, 0],
-            "next_hidden": jnp.append(flat_carry(carries), jnp.full(int(self.counts), age + 1, jnp.float32)),
-        }
+        chances = drawn_from[-1] if drawn_from else jax.nn.one_hot(actions, mask.shape[0], dtype=jnp.float32)
+        own = jax.tree.map(itemgetter(0), Memories(remembered, jax.tree.map(itemgetter(0), carries)))
+        kept = {f"next_{name}": array for name, array in self.packed(own, age + 1).items()}
+        return {"action": actions[0, 0], "scores": scores[0, 0], "probabilities": chances[0, 0]} | kept
+
+    def _network(self, n_actions: int) -> AgentNetwork:
+        spec = dataclasses.replace(self.method.network_spec(self.env), n_actions=n_actions)
+        return self.method.agents(self.env).clone(spec=spec)
+
+    def packed(self, memory: Any, age: ArrayLike) -> dict[str, Array]:
+        """One agent's memory, without an axis of agents, as the model's inputs."""
+        return {"hidden": jnp.append(flat(memory), jnp.full(int(self.counts), age, jnp.float32))}
+
+    def _unpacked(self, row: dict[str, Any], like: Any) -> Any:
+        return unflat(row["hidden"], like)
 
     def _agent_inputs(self, row: dict[str, Any]) -> AgentInputs:
         """The network's inputs [1, 1, ...]: one step of a team of one."""
         own = row["obs"], row["action_mask"], np.True_, row["last_action"]
         obs, mask, alive, last_action = (jnp.broadcast_to(x, (self.copies, *x.shape)) for x in own)
         view = View(obs, row["global_state"], mask, alive, last_action, row["age"], row["extras"])
-        inputs = self.method.inputs(self.env, jax.tree.map(lambda leaf: leaf[None], view))
+        view = jax.tree.map(lambda leaf: leaf[None], view)
+        if self.method.encoder.remembers:  # it does so later, once its inputs are this agent's alone
+            view = view._replace(extras=view.extras | {REMEMBERED: observed(self.env, self.method, view)})
+        inputs = self.method.inputs(self.env, view)
         index = row["agent"] if self.copies > 1 else 0
         inputs = jax.tree.map(lambda leaf: jnp.asarray(leaf)[:, index, None], inputs)
         if self.entities is None:
@@ -82,16 +105,18 @@ class AgentStep:
             "action_mask": view.action_mask[0],
             "agent": np.int32(0),
             "last_action": np.int32(-1),
-            "hidden": np.zeros(self._width, np.float32),
             "uniform": np.float32(0),
             "age": view.age,
             "global_state": view.global_state,
             "extras": view.extras,
-        } | dict(zip(("entities", "visible"), self.entities or (), strict=False))
+            **dict(zip(("entities", "visible"), self.entities or (), strict=False)),
+            "hidden": np.zeros(0, np.float32),
+        }
 
     def reads(self) -> set[str]:
         """The entries of a row on which the outputs depend."""
-        leaves, structure = jax.tree.flatten(self._defaults())
+        ports = {port.name: port.in_jax() for port in self.inputs(set())}
+        leaves, structure = jax.tree.flatten(self._defaults() | ports)
         program = simplify(lambda *arrays: self(jax.tree.unflatten(structure, arrays)), leaves)
         return {
             name
@@ -100,35 +125,51 @@ class AgentStep:
         }
 
     @property
-    def _width(self) -> int:
-        carry = jax.eval_shape(self.method.agents(self.env).initial_carry)
-        return sum(leaf.size for leaf in jax.tree.leaves(carry)) // self.env.n_agents + self.counts
+    def _actions(self) -> int | str:
+        return ACTIONS if self.any_band else self.env.n_actions
+
+    def _blank_memory(self, n_actions: int) -> Memories:
+        """The shapes of one agent's memory."""
+        return jax.eval_shape(lambda: jax.tree.map(itemgetter(0), initial_memory(self._network(n_actions))))
+
+    def _memory_ports(self) -> list[Port]:
+        shapes = jax.eval_shape(self.packed, self._blank_memory(self.env.n_actions), np.int32(0))
+        return [
+            Port(
+                name,
+                "float32",
+                (*[self._actions] * (array.ndim - 1), array.shape[-1]),
+                f"Its last next_{name}; zeros at the start of an episode.",
+            )
+            for name, array in sorted(shapes.items(), reverse=True)
+            if array.size
+        ]
+
+    def _observed_ports(self) -> list[Port]:
+        if self.entities is None:
+            return [Port("obs", "float32", self.example.obs.shape[1:], "The agent's observation.")]
+        features, visible = self.entities
+        return [
+            Port("entities", "float32", features.shape, "Its picture of each entity, itself first."),
+            Port("visible", "bool", visible.shape, "True for each of those that it sees."),
+        ]
 
     def inputs(self, reads: set[str]) -> list[Port]:
-        if self.entities is None:
-            ports = [Port("obs", "float32", self.example.obs.shape[1:], "The agent's observation.")]
-        else:
-            features, visible = self.entities
-            ports = [
-                Port("entities", "float32", features.shape, "Its picture of each entity, itself first."),
-                Port("visible", "bool", visible.shape, "True for each of those that it sees."),
-            ]
+        ports = self._observed_ports()
         ports.append(
-            Port("action_mask", "bool", (self.env.n_actions,), "True for each legal action; at least one.")
+            Port("action_mask", "bool", (self._actions,), "True for each legal action; at least one.")
         )
         if self.indexed:
             ports.append(Port("agent", "int64", (), f"The agent's index, 0 to {self.env.n_agents - 1}."))
-        if "last_action" in reads:
+        if "last_action" in reads - {port.name for port in ports}:
             ports.append(Port("last_action", "int64", (), "Its last action; -1 at the start of an episode."))
-        if self._width:
-            meaning = "Its last next_hidden; zeros at the start of an episode."
-            ports.append(Port("hidden", "float32", (self._width,), meaning))
+        ports += self._memory_ports()
         if self.sampled:
             ports.append(Port("uniform", "float32", (), "A fresh random number in [0, 1) for each agent."))
         return ports
 
     def outputs(self) -> list[Port]:
-        actions, kind = (self.env.n_actions,), "Q-values" if isinstance(self.method, QLearner) else "Logits"
+        actions, kind = (self._actions,), "Q-values" if isinstance(self.method, QLearner) else "Logits"
         ports = [
             Port(
                 "action", "int64", (), "Drawn from probabilities." if self.sampled else "The greedy choice."
@@ -139,11 +180,28 @@ class AgentStep:
             ports.append(
                 Port("probabilities", "float32", actions, "The chance of each action; 0 if illegal.")
             )
-        if self._width:
-            ports.append(Port("next_hidden", "float32", (self._width,), "The hidden input of the next step."))
-        return ports
+        return ports + [
+            port._replace(name=f"next_{port.name}", meaning=f"The {port.name} input of the next step.")
+            for port in self._memory_ports()
+        ]
 
 
-def flat_carry(carry: Any) -> Array:
-    """One agent's carry as it stands in `hidden`."""
-    return ravel_pytree(carry)[0].astype(jnp.float32)
+def observed(env: Env, method: Learner, view: View) -> Any:
+    """What the encoder takes from views [T, ...], before any memory of its own."""
+    return method.network_spec(env).sized(method.encoder).inputs(env, view)
+
+
+def initial_memory(network: AgentNetwork) -> Memories:
+    spec = network.spec
+    remembered = spec.sized(spec.encoder).initial_memory(spec.n_agents) if spec.encoder.remembers else None
+    return Memories(remembered, network.initial_carry())
+
+
+def flat(memory: Any) -> Array:
+    return ravel_pytree(memory)[0].astype(jnp.float32)
+
+
+def unflat(numbers: Array, like: Any) -> Any:
+    """The first of `numbers` in the arrays of `like`."""
+    example, unflatten = ravel_pytree(like)
+    return unflatten(numbers[: example.size].astype(example.dtype))

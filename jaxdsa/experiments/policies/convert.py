@@ -22,7 +22,8 @@ from jaxdsa.errors import ConfigError
 from jaxdsa.experiments.policies.simplify import Program, simplify, trace
 
 OPSET, IR_VERSION = 18, 8  # the oldest that jax2onnx writes correctly, for the runtimes of small devices
-(_ROWS,) = jax.export.symbolic_shape("rows")
+ACTIONS = "actions"  # as a width, it leaves their number open
+_OPEN = dict(zip(("rows", ACTIONS), jax.export.symbolic_shape(f"rows, {ACTIONS}"), strict=True))
 _MAX_BYTES = 2**31 - 2**24  # Protobuf's limit, less room for the nodes
 
 
@@ -31,11 +32,12 @@ class Port(NamedTuple):
 
     name: str
     type: str
-    widths: tuple[int, ...]
+    widths: tuple[int | str, ...]
     meaning: str
 
-    def in_jax(self, *rows: Any) -> jax.ShapeDtypeStruct:
-        return jax.ShapeDtypeStruct((*rows, *self.widths), jax.dtypes.canonicalize_dtype(self.type))
+    def in_jax(self, *rows: str) -> jax.ShapeDtypeStruct:
+        shape = [_OPEN[width] if isinstance(width, str) else width for width in (*rows, *self.widths)]
+        return jax.ShapeDtypeStruct(shape, jax.dtypes.canonicalize_dtype(self.type))
 
 
 def convert(function: Callable, inputs: Sequence[Port], outputs: Sequence[Port]) -> onnx.ModelProto:
@@ -49,9 +51,9 @@ def convert(function: Callable, inputs: Sequence[Port], outputs: Sequence[Port])
         def attempt(program: Program) -> onnx.ModelProto | None:
             """The model, if onnxruntime can run it."""
             try:
-                shapes = [port.in_jax(_ROWS) for port in inputs]
+                shapes = [port.in_jax("rows") for port in inputs]
                 model = to_onnx(trace(jax.vmap(program), shapes), shapes, model_name="policy", opset=OPSET)
-                zeros = [np.zeros((2, *shape.shape[1:]), shape.dtype) for shape in shapes]
+                zeros = [np.zeros([n if isinstance(n, int) else 2 for n in x.shape], x.dtype) for x in shapes]
                 runner(model)({port.name: x for port, x in zip(model.graph.input, zeros, strict=True)})
             except Exception as error:  # the converter and the runtime raise errors of many kinds
                 errors.append(textwrap.shorten(f"{type(error).__name__}: {error}", 200))

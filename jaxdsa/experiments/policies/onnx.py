@@ -11,19 +11,21 @@ import onnx
 from jax import Array
 
 from jaxdsa.compute.devices import on_cpu
-from jaxdsa.envs import Env, View
+from jaxdsa.envs import Env, Heard, View
 from jaxdsa.errors import ConfigError
-from jaxdsa.experiments.policies.agent_step import AgentStep, flat_carry
+from jaxdsa.experiments.policies.agent_step import AgentStep, observed
 from jaxdsa.experiments.policies.convert import Port, convert, runner
+from jaxdsa.experiments.policies.radio_step import RadioStep, heard_rows
 from jaxdsa.methods.actor_critic import ActorCritic
 from jaxdsa.methods.learner import Learner
 from jaxdsa.methods.protocol import Method
 from jaxdsa.methods.q_learning import QLearner
+from jaxdsa.networks.channels import ChannelEncoder
 from jaxdsa.networks.encoders import SeenEntities
 from jaxdsa.training.rollout import play, reset_env
 
 # `AgentStep` stands in for these, so it would miss what a subclass adds to them.
-_ACTING = ("act", "step_network", "begin", "draw", "observe")
+_ACTING = ("act", "decide", "remember", "step_network", "begin", "draw", "observe")
 _NOT_OBSERVED = {"global_state": "the global state", "extras": "the task's extras"}
 # The check plays two episodes of at most this many steps, and follows at most this many agents.
 _STEPS, _AGENTS = 32, 16
@@ -43,6 +45,8 @@ class _Played(NamedTuple):
     alive: np.ndarray  # [T, agents]
     given: Rows  # [T, agents, ...] under the names of a model's inputs
     expected: Rows  # and of its outputs
+    memories: tuple[Any, Any]  # [T, agents, ...] before and after each step
+    heard: Heard | None  # with `encoder=channels`
 
 
 def require_exportable(method: Method, label: str) -> None:
@@ -72,17 +76,26 @@ def _first_that_agrees(env: Env, method: Learner, params: Any) -> OnnxPolicy:
         try:
             reads = step.reads()
         except Exception as error:  # a user's part may fail in any way on a team of another size
-            reason = reason or f"its network does not run for one agent alone. It raises {error!r}"
+            if not step.any_band:  # on another band it need not run
+                reason = reason or f"its network does not run for one agent alone. It raises {error!r}"
             continue
         if lacking := [phrase for name, phrase in _NOT_OBSERVED.items() if name in reads]:
             reason = f"its agents read {lacking[0]}, which a deployed agent lacks."
         elif "age" not in reads:
             policy = _converted(step, reads)
-            wrong = _wrong_steps(runner(policy.model), step, played)
-            if not wrong.any():
+            run = runner(policy.model)
+            if (wrong := _wrong_steps(run, step, played)).any():
+                reason = _why_wrong(step, played, wrong)
+            elif _fits_other_bands(run, step):
                 return policy
-            reason = _why_wrong(step, played, wrong)
     raise ConfigError(reason)
+
+
+def _fits_other_bands(run: Callable[[Rows], Rows], step: AgentStep) -> bool:
+    """If it claims to. Otherwise a later candidate, of the task's size, takes its place."""
+    if not (isinstance(step, RadioStep) and step.any_band):
+        return True
+    return not _wrong_steps(run, step, _play(step.other_band(), step.method, step.params)).any()
 
 
 def _candidates(env: Env, method: Learner, params: Any, played: _Played) -> Iterator[AgentStep]:
@@ -95,6 +108,10 @@ def _candidates(env: Env, method: Learner, params: Any, played: _Played) -> Iter
     if "entities" in played.given:
         example = SeenEntities(played.given["entities"][0, 0], played.given["visible"][0, 0])
         steps.append(dataclasses.replace(steps[1], entities=example))
+    # With `last_action` the network needs what was chosen, and a radio reports what was sent.
+    if played.heard is not None and not method.last_action:
+        radio = RadioStep(**vars(alone), heard=played.heard)
+        steps = [dataclasses.replace(radio, any_band=True), radio, *steps]
     for step in steps:
         yield from (step, dataclasses.replace(step, counts=True))
 
@@ -112,6 +129,7 @@ def _converted(step: AgentStep, reads: set[str]) -> OnnxPolicy:
 def _play(env: Env, method: Learner, params: Any) -> _Played:
     """Real steps of the whole team, across the start of an episode."""
     agents = np.linspace(0, env.n_agents - 1, min(env.n_agents, _AGENTS)).astype(np.int64)
+    hears = type(method.encoder).inputs is ChannelEncoder.inputs
 
     def one_step(before: tuple[Any, Any, Array], inputs: tuple[Array, Array, Array]) -> tuple[tuple, tuple]:
         (memory, state, done), (key_data, luck, restart) = before, inputs
@@ -125,18 +143,20 @@ def _play(env: Env, method: Learner, params: Any) -> _Played:
         decision, state, outcome = play(draws, env, method, params, memory, state._replace(view=view), None)
 
         uniform = jax.tree.leaves(draws[1])[0]
-        scores = method.step_network(env, params, memory, view, uniform, None)[2]
-        hidden, next_hidden = (
-            jax.vmap(flat_carry, axis_size=env.n_agents)(carry) for carry in (memory, decision.memory)
-        )
+        carry, recalled = memory, view
+        if method.encoder.remembers:
+            carry, recalled = memory.core, method.remember(env, memory.encoder, view)[1]
+        scores = method.step_network(env, params, carry, recalled, uniform, None)[2]
         given = {"obs": view.obs, "action_mask": view.action_mask, "last_action": view.last_action}
-        given |= {"hidden": hidden, "uniform": uniform}
-        seen = method.inputs(env, jax.tree.map(lambda leaf: leaf[None], view)).observed
+        given |= {"uniform": uniform}
+        seen = observed(env, method, jax.tree.map(lambda leaf: leaf[None], view))
         if isinstance(seen, SeenEntities):
             given |= {"entities": seen.features[0], "visible": seen.visible[0]}
-        expected = {"action": decision.actions, "scores": scores, "next_hidden": next_hidden}
+        expected = {"action": decision.actions, "scores": scores}
         expected["probabilities"] = method.probabilities(scores, view.action_mask, None)
-        followed = jax.tree.map(lambda leaf: leaf[agents], (view.alive, given, expected))
+        heard = env.heard(view.obs, view.action_mask) if hears else None
+        each = view.alive, given, expected, (memory, decision.memory), heard
+        followed = jax.tree.map(lambda leaf: leaf[agents], each)
         return (decision.memory, state, outcome.done), (view.age, *followed)
 
     def episodes(inputs: tuple[Array, Array, Array]) -> tuple[View, tuple]:
@@ -151,27 +171,31 @@ def _play(env: Env, method: Learner, params: Any) -> _Played:
     luck = 1 - rng.random((len(times), env.n_agents, env.n_actions), np.float32)
     program = jax.jit(episodes, compiler_options={"xla_backend_optimization_level": 0} if on_cpu() else None)
     with jax.default_matmul_precision("highest"):  # by default an accelerator rounds far more than ONNX
-        example, (age, alive, given, expected) = jax.device_get(program((keys, luck, times == _STEPS)))
+        example, (age, alive, given, *rest) = jax.device_get(program((keys, luck, times == _STEPS)))
     given |= {"agent": np.tile(agents, (len(age), 1)), "last_action": given["last_action"].astype(np.int64)}
-    return _Played(example, age, alive, given, expected)
+    return _Played(example, age, alive, given, *rest)
 
 
 def _wrong_steps(run: Callable[[Rows], Rows], step: AgentStep, played: _Played) -> np.ndarray:
     """bool [T]: where a living agent's outputs differ from jaxdsa's by more than rounding."""
-    given, expected, age = dict(played.given), dict(played.expected), played.age[:, None, None]
-    if step.counts:
-        count = np.broadcast_to(age, (*played.alive.shape, 1)).astype(np.float32)
-        given["hidden"] = np.concatenate([given["hidden"], count], axis=-1)
-    given["hidden"] = np.where(age == 0, 0, given["hidden"])
+    age, packed = np.broadcast_to(played.age[:, None], played.alive.shape), jax.vmap(jax.vmap(step.packed))
+    before, after = jax.device_get(
+        jax.jit(lambda old, new: (packed(old, age), packed(new, age + 1)))(*played.memories)
+    )
+    given = played.given | {name: np.where(played.age == 0, 0, rows.T).T for name, rows in before.items()}
+    if isinstance(step, RadioStep) and played.heard is not None:
+        given |= heard_rows(played.heard)
+    expected = played.expected
     steps = [run({name: rows[t] for name, rows in given.items()}) for t in range(len(age))]
     found = jax.tree.map(lambda *rows: np.stack(rows), *steps)
 
     def close(ours: np.ndarray, theirs: np.ndarray) -> np.ndarray:
         return np.isclose(ours, theirs, rtol=1e-4, atol=1e-4 * min(np.abs(theirs).max(initial=0), 100))
 
-    scores, carry = expected["scores"], expected["next_hidden"]
+    scores = expected["scores"]
     wrong = ~close(found["scores"], scores).all(axis=-1)
-    wrong |= ~close(found.get("next_hidden", carry)[..., : carry.shape[-1]], carry).all(axis=-1)
+    for name, rows in after.items():
+        wrong |= ~close(found.get(f"next_{name}", rows), rows).all(axis=tuple(range(2, rows.ndim)))
     chosen = (np.take_along_axis(scores, each["action"][..., None], -1)[..., 0] for each in (found, expected))
     other_choice = played.alive & ~close(*chosen)  # rounding may break a tie
     # It may also put a uniform number across the border between two actions, but hardly twice.

@@ -1,10 +1,12 @@
 """A traced function as one flat list of plain operations, which is what jax2onnx converts reliably."""
 
+import contextlib
 import dataclasses
 from collections.abc import Callable, Sequence
 from typing import Any
 
 import jax
+import jax.export
 import jax.numpy as jnp
 import numpy as np
 from jax import Array, lax
@@ -28,6 +30,7 @@ class Program:
     equations: list[Any]  # those that the outputs need
     outputs: list[Any]
     reads: list[bool]  # whether the outputs need each input
+    folds: bool = False  # a call computes at once whatever depends on no input
 
     def __call__(self, *inputs: Any) -> list[Any]:
         return _evaluate(self.traced, inputs, self)
@@ -54,7 +57,7 @@ def simplify(function: Callable, inputs: Sequence[Any]) -> Program:
     """`function` with its calls inlined, its scans unrolled and its constants folded."""
     # Inlining comes first, since it uncovers dead code, which need not be folded.
     inlined = trace(trace(function, inputs), inputs)
-    return trace(jax.ensure_compile_time_eval()(inlined.__call__), inputs)
+    return trace(dataclasses.replace(inlined, folds=True), inputs)
 
 
 def _evaluate(function: Any, inputs: Sequence[Any], part: Program | None = None) -> list[Any]:
@@ -67,8 +70,16 @@ def _evaluate(function: Any, inputs: Sequence[Any], part: Program | None = None)
         return [each.val if hasattr(each, "val") else values[each] for each in variables]
 
     for equation in part.equations if part else jaxpr.eqns:
-        values.update(zip(equation.outvars, _apply(equation, *read(equation.invars)), strict=True))
+        folds = part and part.folds and not _has_open_axis(equation)
+        with jax.ensure_compile_time_eval() if folds else contextlib.nullcontext():
+            values.update(zip(equation.outvars, _apply(equation, *read(equation.invars)), strict=True))
     return read(part.outputs if part else jaxpr.outvars)
+
+
+def _has_open_axis(equation: Any) -> bool:
+    """Whether it needs a length that is known only when the model runs."""
+    lengths = [length for each in equation.outvars for length in each.aval.shape]
+    return equation.primitive.name == "dim_as_value" or any(map(jax.export.is_symbolic_dim, lengths))
 
 
 def _apply(equation: Any, *inputs: Any) -> Sequence[Any]:
@@ -80,7 +91,9 @@ def _apply(equation: Any, *inputs: Any) -> Sequence[Any]:
     if name == "scan":
         return _unroll(params["jaxpr"], params["length"], params["reverse"], inputs, outputs)
     # jax2onnx lacks the rest, or gets them wrong once there is an axis of rows.
-    if name in ("pad", "tile", "stack", "unstack"):
+    if name == "stack":
+        return [lax.concatenate([lax.expand_dims(x, [params["axis"]]) for x in inputs], params["axis"])]
+    if name in ("pad", "tile", "unstack"):
         return _rearrange(equation, inputs)
     if name == "concatenate":
         return _bind(equation, [x for x in inputs if 0 not in np.shape(x)])

@@ -69,6 +69,17 @@ class Turn(Encoder):
         return view.obs + (view.age[..., None] % env.n_agents == jnp.arange(env.n_agents))[..., None]
 
 
+class Average(Encoder):
+    """Its memory does not start at zero."""
+
+    def initial_memory(self, n_agents):
+        return jnp.ones((n_agents, 6))
+
+    def remember(self, memory, inputs):
+        memory = 0.8 * memory + inputs
+        return memory, memory * inputs
+
+
 class Dueling(Head):
     @nn.compact
     def __call__(self, features, actions):
@@ -122,6 +133,7 @@ CASES = {  # the method, and the inputs beyond obs and action_mask
         {"encoder": Slots, "network": Lstm, "head": Dueling, "exploration": Squares},
         "agent last_action hidden uniform",
     ),
+    "own memory": ("vdn", {"encoder": Average, "network": "gru", "agent_id": False}, "hidden"),
     "own clock": ("vdn", {"encoder": Turn, "agent_id": False}, "agent hidden"),
 }
 
@@ -138,6 +150,8 @@ def test_a_model_acts_as_the_method_does(case):
         view = View(row["obs"], state, row["action_mask"], jnp.ones(N, bool), row["last_action"], age, {})
         draws = (row["uniform"], KEY) if isinstance(method, QLearner) else row["uniform"]
         decision = method.act(draws, ENV, params, memory, view, None)
+        if method.encoder.remembers:
+            memory, view = memory.core, method.remember(ENV, memory.encoder, view)[1]
         scores = method.step_network(ENV, params, memory, view, row["uniform"], None)[2]
         return decision.memory, (
             decision.actions,
@@ -199,6 +213,35 @@ class EntitiesFromState(Waves):
 def test_refil_takes_entities_only_where_they_do_not_follow_from_the_observation(make, names):
     model = exported.__wrapped__("refil", make(), agent_id=False)[2]
     assert [port.name for port in model.graph.input] == names.split()
+
+
+def widths(model):
+    shapes = {port.name: port.type.tensor_type.shape.dim[1:] for port in model.graph.input}
+    return {name: [dim.dim_param or dim.dim_value for dim in dims] for name, dims in shapes.items()}
+
+
+def test_a_recurrent_q_learner_with_all_that_a_radio_can_hear_is_checked_on_two_bands(monkeypatch):
+    checked, wrong_steps = [], exporting._wrong_steps
+
+    def recording(run, step, played):
+        checked.append(played.given["action_mask"].shape[-1])
+        return wrong_steps(run, step, played)
+
+    monkeypatch.setattr(exporting, "_wrong_steps", recording)
+    env = make_env("dsa", n_agents=N, n_channels=2, idle_action=True, pu_sensing=True, arrival_rate=0.5)
+    parts = {"encoder": "channels", "head": "per_channel", "network": "gru", "agent_id": False}
+    found = widths(exported.__wrapped__("vdn", env, **parts)[2])
+    assert " ".join(found) == "last_action signal sensed backlog action_mask hidden channel_memory"
+    assert found["sensed"] == found["action_mask"] == found["channel_memory"][:1] == ["actions"]
+    assert checked[0] == env.n_actions != checked[1]
+
+
+def test_a_dense_head_fixes_the_number_of_channels():
+    found = widths(
+        exported.__wrapped__("vdn", make_env("dsa", n_agents=N, n_channels=2), encoder="channels")[2]
+    )
+    assert " ".join(found) == "last_action signal action_mask agent hidden"
+    assert found["action_mask"] == [2]
 
 
 class Talking(Core):
@@ -270,7 +313,7 @@ class OwnAct(QLearner):
 
 def test_a_method_that_acts_by_code_of_its_own_is_refused():
     for name in (*LEARNERS, OwnLoss):
-        exporting.require_exportable(make_method(name, ENV), "it")
+        exporting.require_exportable(make_method(name, make_env("dsa") if name == "adhoc" else ENV), "it")
     for name, reason in [("greedy", "code of its own"), (OwnAct, "its own `act`")]:
         with pytest.raises(ConfigError, match=f"it cannot be exported: .*{reason}"):
             exporting.require_exportable(make_method(name, ENV), "it")
