@@ -11,7 +11,7 @@ import typer
 
 import jaxdsa
 from jaxdsa.cli import export, trace
-from jaxdsa.cli.common import AllowImport, Directory, exit_status, exit_with, print_error
+from jaxdsa.cli.common import AllowImport, Directory, Trained, exit_status, exit_with, print_error
 from jaxdsa.errors import ConfigError
 from jaxdsa.experiments.runner.signals import Interrupted
 
@@ -125,16 +125,19 @@ def report(
 
 @app.command()
 def evaluate(
-    directory: Directory,
-    out: Annotated[Path, typer.Option(metavar="DIR2", help="A new folder for the scores.")],
+    directory: Trained,
     arguments: Annotated[
         list[str] | None, typer.Argument(metavar="[method=LABEL] [env.key=value ...]")
+    ] = None,
+    out: Annotated[
+        Path | None, typer.Option(metavar="DIR2", help="A new folder for the scores; by default under runs/.")
     ] = None,
     allow_import: AllowImport = None,
 ) -> None:
     """Score saved policies under other conditions.
 
     \b
+    jaxdsa evaluate adhoc env.n_agents=200 env.n_channels=80
     jaxdsa evaluate runs/a env.p_on=0.1,0.5 --out runs/a-shifted
     jaxdsa evaluate runs/a method=vdn,mappo eval_episodes=512 --out runs/a-close
     """
@@ -150,7 +153,9 @@ app.command()(trace.trace)
 
 @app.command("list")
 def list_(
-    name: Annotated[str | None, typer.Argument(metavar="[methods | envs | configs | keys | NAME]")] = None,
+    name: Annotated[
+        str | None, typer.Argument(metavar="[methods | envs | configs | policies | keys | NAME]")
+    ] = None,
     markdown: Annotated[
         bool, typer.Option("--markdown", help="As Markdown; without NAME, every setting.")
     ] = False,

@@ -1,4 +1,4 @@
-"""What the commands share: two arguments, and how an error becomes an exit status."""
+"""What the commands share: some arguments, and how an error becomes an exit status."""
 
 import contextlib
 import signal
@@ -14,6 +14,10 @@ from jaxdsa.experiments.runner.signals import Interrupted
 from jaxdsa.text import printable
 
 Directory = Annotated[Path, typer.Argument(metavar="DIR", help="A run directory.")]
+Trained = Annotated[
+    Path,
+    typer.Argument(metavar="DIR", help="A run directory, or adhoc for the policy that comes with jaxdsa."),
+]
 AllowImport = Annotated[
     list[str] | None,
     typer.Option(metavar="MODULE", help="Import this module of yours, which DIR names. Repeatable."),

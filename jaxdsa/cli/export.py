@@ -6,20 +6,22 @@ from typing import Annotated
 import typer
 
 import jaxdsa
-from jaxdsa.cli.common import AllowImport, Directory, exit_status
+from jaxdsa.cli.common import AllowImport, Trained, exit_status
 
 
 def export(
-    directory: Directory,
+    directory: Trained,
     arguments: Annotated[list[str] | None, typer.Argument(metavar="[key=value ...]")] = None,
     out: Annotated[
-        Path | None, typer.Option(metavar="PATH", help="A .onnx file or a folder; by default DIR/exports.")
+        Path | None,
+        typer.Option(metavar="PATH", help="A .onnx file or a folder; by default DIR/exports, or adhoc.onnx."),
     ] = None,
     allow_import: AllowImport = None,
 ) -> None:
     """Write a trained policy as ONNX, to run without JAX.
 
     \b
+    jaxdsa export adhoc
     jaxdsa export runs/a
     jaxdsa export runs/a method=mappo env.p_on=0.1 seed=3 --out policy.onnx
 

@@ -12,8 +12,10 @@ from jaxdsa.errors import unknown
 from jaxdsa.experiments.config.bundled import bundled_configs
 from jaxdsa.experiments.config.read import OPTIONS
 from jaxdsa.experiments.console import plain_console
+from jaxdsa.experiments.policies.shipped import COMMAND, shipped_policies
 from jaxdsa.methods import METHODS, PRESETS, Method, make_method, preset_used
 from jaxdsa.settings import Declaration, declarations, values
+from jaxdsa.store.meta import read_meta
 from jaxdsa.training import population
 
 
@@ -49,7 +51,7 @@ def show(name: str | None, as_markdown: bool) -> None:
 
 
 def _listings(name: str | None) -> list[Listing]:
-    indexes = {"methods": _methods, "envs": _envs, "configs": _configs, "keys": _keys}
+    indexes = {"methods": _methods, "envs": _envs, "configs": _configs, "policies": _policies, "keys": _keys}
     if name is None:
         return [index() for index in indexes.values()]
     name = name.lower()
@@ -92,6 +94,12 @@ def _configs() -> Listing:
     return Listing(
         "Configs", "Start with jaxdsa run NAME. A folder's name runs all of it.", ("Name", "Summary"), rows
     )
+
+
+def _policies() -> Listing:
+    rows = [(name, f"From: {read_meta(path).config[COMMAND]}") for name, path in shipped_policies().items()]
+    note = "Trained already. Try: jaxdsa evaluate adhoc env.n_agents=50 env.n_channels=20"
+    return Listing("Policies", note, ("Name", "Summary"), rows)
 
 
 def _keys() -> Listing:

@@ -18,6 +18,7 @@ def test_the_settings_page_is_current():
     [
         (None, "quickstart"),
         ("methods", "qdn"),
+        ("policies", "jaxdsa run method=adhoc"),
         ("DSA", "env.p_on"),
         ("vdn", "method.lr"),
         ("quickstart", "n_seeds:"),

@@ -20,6 +20,7 @@ from jaxdsa.experiments.config.syntax import parse_overrides
 from jaxdsa.experiments.config.user_code import UserModules, modules_of
 from jaxdsa.experiments.policies.load import as_trained, load_policies, read_trained
 from jaxdsa.experiments.policies.select import choose_run
+from jaxdsa.experiments.policies.shipped import trained_folder
 from jaxdsa.experiments.policies.transfer import changed_setting, fitted
 from jaxdsa.experiments.setting import Setting
 from jaxdsa.keys import unrolled
@@ -87,9 +88,9 @@ def load_policy(
     """The policy of the run that the key=value arguments choose, as they do for `export`.
 
     An `env.*` value that no run was trained with changes the task. The folder may name only the modules in
-    `allow_import`.
+    `allow_import`. The name "adhoc" stands for the policy that ships with jaxdsa.
     """
-    directory = Path(directory).expanduser()
+    directory = trained_folder(Path(directory))
     meta, scores = read_trained(directory)
     choice = choose_run(meta, scores, arguments, may_change=True)
     row = scores.loc[[choice.run]]

@@ -21,6 +21,7 @@ from jaxdsa.experiments.config.user_code import modules_of
 from jaxdsa.experiments.console import plain_console
 from jaxdsa.experiments.policies.load import as_trained, load_policies, read_trained
 from jaxdsa.experiments.policies.select import Choice, choose_run
+from jaxdsa.experiments.policies.shipped import is_shipped, trained_folder
 from jaxdsa.experiments.setting import Setting
 from jaxdsa.methods.learner import Learner
 from jaxdsa.settings import values
@@ -47,7 +48,7 @@ def export(
         raise ConfigError('Exporting needs ONNX. In the jaxdsa folder, run: pip install ".[onnx]"')
     from jaxdsa.experiments.policies.onnx import onnx_policy, require_exportable
 
-    directory = Path(directory).expanduser()
+    directory = trained_folder(Path(directory))
     meta, trained = read_trained(directory)
     choice = choose_run(meta, trained, arguments)
     record, label, row = choice.record, choice.record.cells.method_label, trained.loc[[choice.run]]
@@ -69,7 +70,8 @@ def export(
 
 def _destination(directory: Path, out: PathLike | None, choice: Choice) -> Path:
     """The model's path. Neither it nor its description may replace anything but an earlier export."""
-    path = directory / "exports" if out is None else Path(out).expanduser()
+    default = Path(f"{directory.name}.onnx") if is_shipped(directory) else directory / "exports"
+    path = default if out is None else Path(out).expanduser()
     if path.is_dir() or not path.suffix:
         stems = (file_stem(text, set()) for text in (choice.record.cells.method_label, choice.run))
         path /= f"{'-'.join(stems)}.onnx"
@@ -113,7 +115,7 @@ def _describe(choice: Choice, job: Job, policy: "OnnxPolicy") -> dict[str, Any]:
         "n_actions": job.env.n_actions,
         "episode_length": job.env.episode_length,
         **ports,
-        "observation": _layout(job.env),
+        "observation": _layout(job.env) if policy.inputs[0].name == "obs" else [],
         "env_settings": record.env,
         "method_settings": values(job.method),
     }
@@ -146,16 +148,22 @@ def _write(path: Path, policy: "OnnxPolicy", description: dict[str, Any]) -> Non
 def _summary(path: Path, description: dict[str, Any], note: str) -> list[str]:
     lines = ["{method_label} on {env_label}, seed {seed} (run {run})".format(**description)]
     lines += [note] if note else []
+    ports = [*description["inputs"], *description["outputs"]]
+    shapes = {port["name"]: f"[{', '.join(map(str, port['shape']))}]" for port in ports}
+    names_width, shapes_width = max(map(len, shapes)), max(map(len, shapes.values()))
     for side, heading in (
         ("inputs", "Inputs, with a row for each agent that acts:"),
         ("outputs", "Outputs:"),
     ):
         lines += ["", heading]
         for port in description[side]:
-            shape = f"[{', '.join(map(str, port['shape']))}]"
-            lines.append(f"  {port['name']:<14}{port['type']:<8}{shape:<12} {port['meaning']}")
+            name, shape = port["name"].ljust(names_width), shapes[port["name"]].ljust(shapes_width)
+            lines.append(f"  {name} {port['type']:<8}{shape} {port['meaning']}")
     blocks = description["observation"]
-    lines += ["", "Columns of obs:" if blocks else "The task does not describe the columns of obs."]
+    if "obs" in shapes:
+        lines += ["", "Columns of obs:" if blocks else "The task does not describe the columns of obs."]
+    elif "actions" in shapes["action_mask"]:
+        lines += ["", "The number of actions is open: the model runs on any number of channels."]
     for block in blocks[:_BLOCKS_SHOWN]:
         columns = f"{block['start']}:{block['start'] + block['width']}"
         lines.append(f"  {columns:<13} {block['meaning']}")

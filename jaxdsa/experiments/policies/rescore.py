@@ -10,7 +10,10 @@ import jax
 import numpy as np
 import pandas as pd
 
+from jaxdsa.compute.devices import device_memory
 from jaxdsa.compute.engine import by_path, evaluate_policies
+from jaxdsa.compute.job import Job
+from jaxdsa.compute.memory import size_of
 from jaxdsa.envs.checker import describe_broken_rule
 from jaxdsa.errors import ConfigError, unknown
 from jaxdsa.experiments import reading
@@ -20,44 +23,52 @@ from jaxdsa.experiments.config.sweeps import blaming, under
 from jaxdsa.experiments.config.syntax import parse_overrides
 from jaxdsa.experiments.config.user_code import UserModules, modules_of
 from jaxdsa.experiments.console import plain_console
-from jaxdsa.experiments.policies.load import as_trained, load_policies, read_trained
+from jaxdsa.experiments.policies.load import as_trained, load_policies, read_trained, stored_template
 from jaxdsa.experiments.policies.select import narrowed
+from jaxdsa.experiments.policies.shipped import trained_folder
 from jaxdsa.experiments.policies.transfer import changed_setting, fitted
 from jaxdsa.experiments.runner import batches
 from jaxdsa.experiments.runner.directory import locked, new_meta, read_continued, write_plan
+from jaxdsa.experiments.runner.plan import default_directory
 from jaxdsa.experiments.runner.random_play import add_random_play
 from jaxdsa.experiments.runner.schedule import PlannedRun, by_shape
-from jaxdsa.experiments.setting import Setting
+from jaxdsa.experiments.setting import Setting, digest
 from jaxdsa.store import Results
 from jaxdsa.store.meta import Meta, SettingRecord, run_id
 from jaxdsa.store.outcomes import Outcomes, read_outcomes
 from jaxdsa.store.results import merge_batches
+from jaxdsa.training.evaluation import SIDE_BY_SIDE
 from jaxdsa.training.numerics import standard_numerics
+from jaxdsa.training.rollout import reset_env
 
-_RUNS_AT_ONCE = 64
+_RUNS_AT_ONCE, _BYTES_AT_ONCE = 64, 2**28
+_COPIES = 8  # of an episode's state, counting the network's and the task's intermediate arrays
 
 
 def evaluate(
-    directory: Path,
+    name: Path,
     arguments: Sequence[str],
-    out: Path,
+    out: Path | None = None,
     allow_import: Collection[str] = (),
     quiet: bool = False,
 ) -> Results:
+    directory = trained_folder(name)
     source, trained = read_trained(directory)
     given = parse_overrides(arguments)
-    changes = {name: values for name, values in given.items() if name != "method"}
+    changes = {key: values for key, values in given.items() if key != "method"}
     sound = _chosen(directory, source, given.get("method"))
     set_up()
     with standard_numerics(), modules_of(directory, source, allow_import) as modules:
         settings, origins = _settings(source.model_copy(update={"settings": sound}), changes, modules)
         meta = new_meta(
-            evaluates=str(directory),
-            config={"evaluation_of": str(directory), **given, "trained_with": source.config},
+            evaluates=str(name),
+            config={"evaluation_of": str(name), **given, "trained_with": source.config},
             swept=_swept(source, changes),
             seeds=source.seeds,
             settings={setting.id: setting.record for setting in settings},
         )
+        plan = digest([str(name), list(meta.settings), meta.seeds])
+        out = out or default_directory(f"evaluate-{directory.resolve().name}", plan)
         read_continued(out, meta)
         parts = [
             p for group in by_shape(settings) for p in _score(group, origins, source, trained, directory)
@@ -135,18 +146,31 @@ def _changed(trained: Setting, chosen: dict[str, Any], swept: list[str], modules
     return setting
 
 
+def _runs_at_once(job: Job) -> int:
+    """Fewer on a large task. A power of two, so that it divides the usual numbers of seeds."""
+    state = jax.eval_shape(lambda: reset_env(jax.random.key(0), job.env, job.method))
+    policy, episodes = stored_template(job), min(job.eval_episodes, SIDE_BY_SIDE)
+    needed = size_of(policy.params) + _COPIES * episodes * size_of((state, policy.memory))
+    if needed > device_memory():
+        raise ConfigError(
+            f"Scoring one run needs about {needed / 2**30:,.1f} GiB, and this machine has "
+            f"{device_memory() / 2**30:,.1f}. Lower the task's sizes, or set eval_episodes=1."
+        )
+    return min(_RUNS_AT_ONCE, 2 ** (max(_BYTES_AT_ONCE // needed, 1).bit_length() - 1))
+
+
 def _score(
     settings: list[Setting], origins: dict[str, Setting], source: Meta, trained: pd.DataFrame, directory: Path
 ) -> Iterator[Outcomes]:
     """Evaluate the settings of one shape, a saved batch at a time."""
     runs = [PlannedRun(setting, seed) for setting in settings for seed in source.seeds]
     rows = trained.reindex([run_id(origins[run.setting.id].id, run.seed) for run in runs]).assign(new=runs)
-    label = settings[0].label
+    label, at_once = settings[0].label, _runs_at_once(settings[0].job)
     for _, members in rows.groupby("batch"):
         origin = origins[members["new"].iloc[0].setting.id]
         stacked = fitted(by_path(load_policies(directory, members, origin.job, label)), settings[0].job)
-        for start in range(0, len(members), _RUNS_AT_ONCE):
-            span = slice(start, start + _RUNS_AT_ONCE)
+        for start in range(0, len(members), at_once):
+            span = slice(start, start + at_once)
             part, policies = members[span], jax.tree.map(operator.itemgetter(span), stacked)
             runs = list(part["new"])
             jobs = [as_trained(row["new"].setting.job, row) for row in part.to_dict("records")]

@@ -1,5 +1,6 @@
 """Putting a saved policy to work on another task than it was trained on, if it fits there."""
 
+import dataclasses
 from collections.abc import Mapping
 from typing import Any
 
@@ -13,6 +14,8 @@ from jaxdsa.errors import ConfigError
 from jaxdsa.experiments.config.user_code import UserModules
 from jaxdsa.experiments.policies.load import stored_template
 from jaxdsa.experiments.setting import Setting
+from jaxdsa.methods.learner import Learner
+from jaxdsa.methods.parts.tasks import Tasks
 from jaxdsa.methods.protocol import Policy
 from jaxdsa.settings import declarations, read
 from jaxdsa.training.numerics import key_of
@@ -21,6 +24,9 @@ from jaxdsa.training.numerics import key_of
 def changed_setting(trained: Setting, changes: dict[str, Any], modules: UserModules) -> Setting:
     """The stored setting with these `env.*` keys, or a refusal if its policies cannot play there."""
     setting = Setting.from_record(trained.id, trained.record, modules, changes)
+    if isinstance(method := setting.job.method, Learner):
+        # Nothing is trained here, so the new task need not be one that training could vary.
+        setting.job = dataclasses.replace(setting.job, method=method.replace(tasks=Tasks()))
     shapes = {name: leaf.shape for name, leaf in by_path(stored_template(trained.job)).items()}
     if reason := misfit(shapes, setting.job):
         change = " ".join(f"{key}={value}" for key, value in changes.items())

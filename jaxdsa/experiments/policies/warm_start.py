@@ -14,6 +14,7 @@ from jaxdsa.errors import ConfigError
 from jaxdsa.experiments.config.user_code import UserModules
 from jaxdsa.experiments.policies.load import read_policies, read_trained
 from jaxdsa.experiments.policies.select import facts_of, telling_apart
+from jaxdsa.experiments.policies.shipped import COMMAND, trained_folder
 from jaxdsa.experiments.policies.transfer import fitted, misfit
 from jaxdsa.experiments.setting import Setting
 from jaxdsa.settings import DataFile
@@ -35,7 +36,7 @@ def attach_policies(
     """Give each setting its policies from the folder `name`, or else from a run directory's copy of them."""
     named = Path(name)
     picked = named.name if re.fullmatch(r"s[0-9a-f]{16}", named.name) else None
-    original = DataFile.locate(named.parent if picked else named, modules.folders)
+    original = trained_folder(DataFile.locate(named.parent if picked else named, modules.folders))
     holders = [each for each in (modules.stored and modules.stored.directory, modules.destination) if each]
     copies = [path for each in holders if (path := kept_policies(each, name)).exists()]
     resuming = modules.allowed is not None
@@ -55,12 +56,14 @@ def _attach(
     meta, trained = read_trained(folder)
     if picked and picked not in meta.settings:
         raise ConfigError(f"{folder} has no setting {picked}. The column `setting` of runs.csv lists them.")
+    # A shipped policy has one seed, which every run begins from.
+    origins = meta.seeds[:1] * len(seeds) if COMMAND in meta.config else seeds
     arrays: dict[str, Arrays] = {}
     digests: dict[str, dict[int, str]] = {}
     for setting in settings:
         key = _counterpart(setting, meta, name, picked)
         if key not in arrays:
-            arrays[key] = _read_seeds(folder, meta, trained, key, seeds)
+            arrays[key] = _read_seeds(folder, meta, trained, key, origins)
             rows = ({path: array[row] for path, array in arrays[key].items()} for row in range(len(seeds)))
             digests[key] = dict(zip(seeds, map(arrays_digest, rows), strict=True))
         if reason := misfit({path: array.shape[1:] for path, array in arrays[key].items()}, setting.job):
@@ -81,7 +84,7 @@ def _attach(
                 f"Its policies were trained on slots that {setting.record.cells.env_label} now holds out. "
                 f"Use env.held_out={min(source.seen.values()):g} or less."
             )
-    return StartFolder(folder, {run_id(key, seed) for key in arrays for seed in seeds})
+    return StartFolder(folder, {run_id(key, seed) for key in arrays for seed in origins})
 
 
 def _counterpart(setting: Setting, meta: Meta, name: str, picked: str | None) -> str:
