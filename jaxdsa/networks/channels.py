@@ -13,6 +13,7 @@ from jaxdsa.networks import channel_memory
 from jaxdsa.networks.channel_memory import N_CHANNEL_FEATURES, N_LANDMARKS, ChannelMemory, Recalled
 from jaxdsa.networks.encoders import Encoder
 from jaxdsa.networks.heads import Head
+from jaxdsa.settings import setting
 
 _STEEPNESS = 3.0  # a settled radio needs logits far apart, which small steps would take long to reach
 
@@ -53,6 +54,10 @@ class PerChannelHead(Head):
     same among 8 channels and 80, and their numbers only decide which.
     """
 
+    known_band: bool = setting(
+        False, "Also learn which channels are good and which follows which. The weights then fit one K."
+    )
+
     reads_inputs: ClassVar[bool] = True
 
     def check(self) -> None:
@@ -69,6 +74,11 @@ class PerChannelHead(Head):
         flags = [landmarks[:, number, None] == index for number in range(N_LANDMARKS)]
         columns = *flags, following == index, *channels
         scores = sum(weights[:, number, None] * column for number, column in enumerate(columns))
+        if self.known_band:
+            shape = 1 + self.n_actions, self.n_actions
+            band = _STEEPNESS * self.param("band", nn.initializers.zeros, shape, jnp.float32)
+            acked = flags[0] & (inputs.tenure.dry.reshape(-1, 1) == 0)
+            scores += band[0] + _STEEPNESS * acked.astype(jnp.float32) @ band[1:]
         for flag in flags:
             other &= ~flag
         total = jax.nn.logsumexp(jnp.where(other, scores, -1e9), axis=-1, keepdims=True)

@@ -19,7 +19,7 @@ from jaxdsa.envs.spectrum.recording import Recording
 from jaxdsa.envs.spectrum.rewards import REWARDS, Fair, Reward
 from jaxdsa.envs.spectrum.sensing import SENSINGS, Sensing
 from jaxdsa.envs.spectrum.traffic import TRAFFICS, Queues, Traffic
-from jaxdsa.envs.spectrum.varied import SHORTEST, VariedSpectrum
+from jaxdsa.envs.spectrum.varied import SHORTEST, Shuffled, VariedSpectrum
 from jaxdsa.envs.spectrum.view import Record
 from jaxdsa.errors import ConfigError
 from jaxdsa.settings import declarations, parse, part, setting
@@ -150,7 +150,7 @@ class SpectrumAccess(Env):
 
     @property
     def pus(self) -> Occupancy:
-        return Replayed() if self.trace else self.occupancy
+        return Replayed() if self.trace and not isinstance(self.occupancy, Replayed) else self.occupancy
 
     def reset(self, key: Array) -> tuple[State, TimeStep]:
         drawn = dynamics.draw(key, self.n_channels)
@@ -216,6 +216,8 @@ class SpectrumAccess(Env):
         """With episodes of up to `longest` slots and, given the most users and channels, on many bands."""
         longest = max(longest // SHORTEST, 1) * SHORTEST
         if sizes is None:
+            if self.trace:
+                return self.replace(occupancy=Shuffled())
             if longest == SHORTEST >= self.episode_length:
                 return self
             return VariedSpectrum(task=self.replace(episode_length=longest))
@@ -330,6 +332,8 @@ class SpectrumAccess(Env):
 
     def describe(self) -> str:
         text = f"{self.n_agents} user{'s' * (self.n_agents > 1)}, {self.n_channels} channels"
+        if isinstance(self.occupancy, Shuffled):
+            return "the channels shuffled in half of the episodes"
         if self.trace:
             return f"{text}, {self._describe_stretch(self.trace)}"
         if type(self.occupancy) is not Markov:

@@ -10,6 +10,7 @@ from jax import Array
 
 from jaxdsa.envs.protocol import Entities, Env, Heard, Scene, TimeStep
 from jaxdsa.envs.spectrum.metrics import ratio
+from jaxdsa.envs.spectrum.occupancy import Replayed
 from jaxdsa.envs.spectrum.part import Chance, array
 from jaxdsa.envs.spectrum.traffic import Traffic
 from jaxdsa.keys import unrolled
@@ -52,6 +53,20 @@ class _Group(Traffic):
 
     def present(self, env: Any, state: Array) -> Array:
         return state
+
+
+class Shuffled(Replayed):
+    """In half of the episodes the channels change places, so that a policy checks what it expects of them."""
+
+    def reset(self, env: Any, chance: Chance) -> Any:
+        shuffled = chance.other(0).uniforms() < 0.5
+        return super().reset(env, chance), jnp.argsort(chance.uniform * shuffled, stable=True)
+
+    def step(self, env: Any, chance: Chance, state: Any) -> Any:
+        return super().step(env, chance, state[0]), state[1]
+
+    def busy(self, env: Any, state: Any) -> Array:
+        return super().busy(env, state[0])[state[1]]
 
 
 def _between(uniform: Array, low: float, high: float) -> Array:

@@ -14,9 +14,9 @@ from jaxdsa.methods.sampling import sample
 from jaxdsa.networks.channel_memory import Tenure
 from jaxdsa.settings import Settings, setting
 
-# In taking turns: the chance that a radio whose wait is over claims a channel in a slot, and that it presses
-# on once the holder must have left. Chance parts two radios that claim the same one.
-_CLAIM, _PRESS_ON = 0.3, 0.8
+# In taking turns: a radio's chance of claiming a channel once its wait is over, and of pressing on when the
+# holder must have left. Chance parts two radios that claim the same one.
+_CLAIM, _PRESS_ON = 0.3, 0.5
 
 
 class HoldRule(Settings):
@@ -41,7 +41,7 @@ class HoldRule(Settings):
         if self.turn is not None and (self.patience is None or self.patience >= self.turn):
             raise ConfigError(
                 "turn needs a smaller patience, since a holder hands over by giving up. Try patience=14 "
-                "turn=150, or patience=1 where there are no PUs."
+                "turn=180, or patience=1 where there are no PUs."
             )
 
     def chances(self, tenure: Tenure, legal: Array, park: Array | int) -> Array:
@@ -53,9 +53,10 @@ class HoldRule(Settings):
         probe = jnp.minimum(self.eagerness / (waited + 1), 1) ** 2
         press = jnp.zeros_like(probe)
         if self.turn is not None and self.patience is not None:
-            probe = jnp.where(dry >= self.turn, _CLAIM, jnp.where(held > 0, 0, probe))
-            pressing = (dry > self.turn) & (last != park + 1)
-            press = pressing * jnp.where(run <= self.patience * 3 // 2, 1, _PRESS_ON * (run > 0))
+            # Newcomers claim at random times. A fixed wait then keeps them apart, and in order.
+            probe = jnp.where(held > 0, _CLAIM * (dry >= self.turn), jnp.maximum(probe, 2 / self.turn))
+            claims = (dry > jnp.where(held > 0, self.turn, 4 * (self.patience - 1))) & (last != park + 1)
+            press = claims * jnp.where(2 * run <= 3 * self.patience, 1, _PRESS_ON)
         probe = jnp.maximum(probe, self.probe_floor)
 
         index, park = jnp.arange(legal.shape[-1]), jnp.asarray(park)[..., None]

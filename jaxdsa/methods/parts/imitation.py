@@ -23,7 +23,7 @@ class Imitation(Auxiliary):
     teacher: HoldRule = part("hold_and_probe", "Whose choices are imitated.", {"hold_and_probe": HoldRule})
     imitation: float = setting(10.0, "Weight of the imitation at first.", low=0)
     imitation_steps: int = setting(
-        24_000, "After these it falls with the cube of the step.", low=1, high=10**9, static=False
+        4_000, "After these it falls with the cube of the step.", low=1, high=10**9, static=False
     )
     imitation_floor: float = setting(0.01, "The weight that stays.", low=0)
     barrier: float = setting(

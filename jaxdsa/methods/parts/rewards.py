@@ -17,7 +17,7 @@ from jaxdsa.settings import Settings, setting
 
 # Tuned on the spectrum task with seeds from 1,000. Weaker gains leave single runs far from the limit.
 _SMOOTHING, _PROPORTIONAL, _INTEGRAL = 0.3, 12.0, 0.1
-_NOVEL_TRIES, _SETTLING, _EXPLORING = 1.5, 60, 400
+_NOVEL_TRIES, _SETTLING, _EXPLORING = 1.5, 110, 500
 
 
 class RewardTerm(Settings):

@@ -1,7 +1,8 @@
 """Presets, as layers of settings. A later layer wins, and a layer may name settings of parts not in use.
 
 A family of tasks has a table for each preset. Its keys are a class, which covers every subclass; a class
-and a trait of the task; or a method's name. A value may be a function of the task and the layers below.
+and a trait of the task; or a method's name. A layer may be a function of the task, and a value one of the
+task and the layers below.
 """
 
 from jaxdsa.envs import Env
@@ -20,4 +21,5 @@ def layers(cls: type, name: str, env: Env, preset: str) -> list[Preset]:
     """Those of the class, bases first; one for each trait of the task; and the method's own."""
     table, classes = TABLES.get(env.family, {}).get(preset, {}), cls.__mro__[::-1]
     keys = [*classes, *((base, trait) for trait in env.traits for base in classes), name]
-    return [table[key] for key in keys if key in table]
+    found = (table[key] for key in keys if key in table)
+    return [layer(env) if callable(layer) else layer for layer in found]

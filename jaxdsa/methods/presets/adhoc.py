@@ -14,10 +14,6 @@ _PATIENCE = 14
 _FALSE_ALARMS = 5e-5  # a slot: how often PUs alone may make a radio give up its turn
 
 
-def _takes_turns(env: Any) -> bool:
-    return isinstance(getattr(env, "reward", None), Fair)
-
-
 def _outlasting_pus(env: Any) -> int:
     """So many failures in a row mean that another radio wants the channel."""
     if not env.pus.uses_chain:
@@ -26,25 +22,38 @@ def _outlasting_pus(env: Any) -> int:
     return 1 + math.ceil(math.log(_FALSE_ALARMS / max(p_on, _FALSE_ALARMS)) / math.log1p(-p_off))
 
 
-def _plain(env: Any) -> bool:
-    """Whether the range of bands stands for the task. One with a further model gets all of the budget."""
-    further = env.switch_cost is not None or env.propagation != Rayleigh() or env.sensing != Detector()
-    return env.can_vary and not further and not _takes_turns(env)
-
-
-TAKING_TURNS: Preset = {
-    "patience": lambda env, below: _outlasting_pus(env) if _takes_turns(env) else None,
-    "turn": lambda env, below: max(150, 10 * _outlasting_pus(env)) if _takes_turns(env) else None,
-}
-
-ADHOC: Preset = {
+_USUAL = {
     **{"network": "mlp", "hidden": 32, "layers": 2, "reward": "own", "id_scale": 1.0},
     **{"n_envs": 32, "rollout_length": 30, "epochs": None, "minibatches": 4, "clip_values": False},
     **{"lr": 1.5e-3, "critic_lr_ratio": 2.0, "lr_decay": 0.95, "max_grad_norm": 1.0},
     **{"gamma": 0.97, "td_lambda": 0.85, "entropy": 0.0, "entropy_decay": 0.0},
-    "patience": lambda env, below: _outlasting_pus(env) if _takes_turns(env) else _PATIENCE,
-    "turn": TAKING_TURNS["turn"],
-    "probe_floor": lambda env, below: 0.0 if _takes_turns(env) else 0.01,
-    "novelty": lambda env, below: 8.0 if _plain(env) else None,
-    "vary_from": lambda env, below: 1_000_000 if _plain(env) else None,
+    **{"patience": _PATIENCE, "eagerness": 7.0, "probe_floor": 0.01, "vary_from": None},
 }
+# Where the range of bands stands for the task. One with a further model gets all of the budget.
+_PLAIN = {"vary_from": 1_000_000, "novelty": 11.0}
+# A lone radio needs no convention to start from, and its rollouts hold few samples.
+_ALONE = {
+    **{"n_envs": 8, "epochs": 4, "minibatches": 2, "gamma": 0.9, "td_lambda": 0.5, "lr": 3e-3},
+    **{"imitation": 0.0, "imitation_floor": 0.0},
+}
+# A radio's reward in one slot does not show what its claim takes from the holder, so imitation has to last.
+_TURNS = {"lr": 6e-3, "imitation_floor": 10.0, "barrier": 0.0, "probe_floor": 0.0}
+
+
+def taking_turns(env: Any) -> Preset:
+    """The rule's settings under the fair reward."""
+    if not isinstance(getattr(env, "reward", None), Fair):
+        return {}
+    patience = _outlasting_pus(env)
+    # Where one failure hands a channel over, every probe unseats its holder.
+    return {"patience": patience, "turn": max(200, 12 * patience), "eagerness": min(10.0, patience)}
+
+
+def adhoc(env: Any) -> Preset:
+    chosen = _USUAL | {"known_band": not env.pus.uses_chain}
+    if env.n_agents == 1:
+        return chosen | _ALONE | ({"lr": 1e-3} if env.trace else {})
+    if turns := taking_turns(env):
+        return chosen | _TURNS | turns
+    further = env.switch_cost is not None or env.propagation != Rayleigh() or env.sensing != Detector()
+    return chosen | _PLAIN if env.can_vary and not further else chosen

@@ -11,11 +11,11 @@ from jaxdsa.methods.access.radio import Radio
 from jaxdsa.methods.access.ucb import McTopM, SelfishUcb
 from jaxdsa.methods.actor_critic import ActorCritic
 from jaxdsa.methods.learner import Learner
-from jaxdsa.methods.presets.adhoc import ADHOC, TAKING_TURNS
+from jaxdsa.methods.presets.adhoc import adhoc, taking_turns
 from jaxdsa.methods.presets.published import PYMARL, QDN, REFIL, Table
 from jaxdsa.methods.q_learning import QLearner
 
-_PROTOCOLS: Table = {Random: {}, Greedy: {}, Radio: {}, HoldAndProbe: TAKING_TURNS}
+_PROTOCOLS: Table = {Random: {}, Greedy: {}, Radio: {}, HoldAndProbe: taking_turns}
 _BOLTZMANN = "vdn_boltzmann", "qmix_boltzmann", "qplex_boltzmann"
 _COMA = "coma_lite", "coma_full", "coma_full_joint"
 
@@ -64,7 +64,7 @@ PAPER: Table = {
     "qtran": PYMARL,
     "refil": REFIL,
     "qdn": {**QDN, "agent_id": False},  # not stated: as the DSA paper's baselines
-    "adhoc": ADHOC,  # no paper has it
+    "adhoc": adhoc,  # no paper has it
 }
 
 # Tuned on seeds from 1,000.
@@ -104,7 +104,7 @@ TUNED: Table = {
             below["entropy"] + 0.15 * (getattr(env, "switch_cost", 0) or 0), 6
         )
     },
-    "adhoc": ADHOC,
+    "adhoc": adhoc,
     "idrqn": {"window": 8, "batch_size": 8, "rollout_length": 40},
     **{name: {"temperature_start": 0.3, "temperature_end": 0.01} for name in _BOLTZMANN},
     "refil": {"heads": 1, "mixer_heads": 1, "mixer_hidden": 16, "batch_size": 32, "rollout_length": 60},
