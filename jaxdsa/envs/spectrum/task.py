@@ -259,7 +259,8 @@ class SpectrumAccess(Env):
             return {"held_out": type(self).held_out} | changes
         if self.trace is None or trace.digest != self.trace.digest:  # all of it is unseen
             replaced = (*_CHAIN, "shift_step", "correlation", "block_size")
-            return {name: defaults[name].default for name in replaced} | {"held_out": 0} | changes
+            brought = {"held_out": 0, "n_channels": trace.n_channels}
+            return {name: defaults[name].default for name in replaced} | brought | changes
         share = parse("held_out", defaults["held_out"], changes.get("held_out", self.held_out))
         if self.held_out and not 0 < share <= self.held_out:
             raise ConfigError(

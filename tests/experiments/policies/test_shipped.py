@@ -21,6 +21,7 @@ from jaxdsa.experiments.policies.load import read_policies, read_trained
 from jaxdsa.store import copying
 from jaxdsa.store.checkpoints import arrays_digest
 from jaxdsa.store.outcomes import read_outcomes
+from jaxdsa.traces import Trace, save_trace
 from jaxdsa.training.rollout import play, reset_env
 from tests.experiments.helpers import plan_of, snapshot
 from tests.manual import examples
@@ -45,6 +46,12 @@ def test_one_line_scores_it_on_another_band():
     (folder,) = Path("runs").glob("evaluate-adhoc-*")
     results = jaxdsa.load(folder)
     assert results.meta["evaluates"] == "adhoc" and results.runs["eval_delivered"].item() > 0
+
+
+def test_a_trace_brings_its_own_number_of_channels():
+    save_trace("band.npz", Trace(np.random.default_rng(0).random((600, 13)) < 0.5))
+    policy = jaxdsa.load_policy("adhoc", "env.trace=band.npz", "env.n_agents=2")
+    assert (policy.env.n_agents, policy.env.n_channels) == (2, 13)
 
 
 def test_a_folder_of_that_name_comes_first():
