@@ -1,4 +1,4 @@
-# Three learners against Random and Greedy on the default task; what a bare `jaxdsa run` runs.
+# Four learners against Random, Greedy and a simple rule on the default task; what a bare `jaxdsa run` runs.
 env: dsa
-method: [random, greedy, mappo, vdn, qdn]
+method: [random, greedy, hold_and_probe, mappo, vdn, qdn, adhoc]
 n_seeds: 16

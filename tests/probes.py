@@ -15,7 +15,8 @@ from jaxdsa.methods.protocol import View
 from jaxdsa.settings import declarations
 from tests.conftest import QUICK_COMPILE
 
-LEARNERS = [name for name, recipe in METHODS.items() if issubclass(recipe.cls, Learner)]
+# Those that run on any task.
+LEARNERS = [name for name, recipe in METHODS.items() if issubclass(recipe.cls, Learner) and name != "adhoc"]
 KEY = jax.random.key(0)
 
 quick = functools.partial(jax.jit, compiler_options=QUICK_COMPILE)  # also where XLA_FLAGS is the user's

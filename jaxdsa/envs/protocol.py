@@ -162,7 +162,7 @@ class Env(Settings):
 
     def difference_rewards(self, state: Any, actions: Array) -> Array:
         """[N]: how much less all agents together would earn in this step if each one kept out of it."""
-        raise ConfigError(f"reward_term=difference needs {type(self).__name__} to define difference_rewards.")
+        raise NotImplementedError
 
     # Shortcuts. They change speed and memory, never results, and `check_env` holds a task to that.
 

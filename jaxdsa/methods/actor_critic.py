@@ -101,6 +101,7 @@ class ActorCritic(Learner):
         return self.cost_limit
 
     def check_training(self, env: Env) -> None:
+        super().check_training(env)
         if self.cost_limit is not None:
             env.check_cost_limit(self.cost_limit)
 

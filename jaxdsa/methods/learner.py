@@ -91,6 +91,10 @@ class Learner(Method):
         return True
 
     @property
+    def settles(self) -> bool:
+        return isinstance(self.encoder, ChannelEncoder)
+
+    @property
     def min_steps(self) -> int:
         return self.n_envs * self.rollout_length
 
@@ -115,6 +119,7 @@ class Learner(Method):
             jax.eval_shape(lambda: self.inputs(env, blank_view(env)))
 
     def check_training(self, env: Env) -> None:
+        self.reward_term.check_task(env)
         played = self.training_task(env, _ANY_BUDGET)
         if played is env:
             return
@@ -170,16 +175,22 @@ class Learner(Method):
 
     def remember(self, env: Env, memory: Any, view: View) -> tuple[Any, View]:
         """The encoder's memory after one step, with any batch axes, and the view with what it recalls."""
-        encoder, anew = self.network_spec(env).sized(self.encoder), (view.age[..., None] == 0) | ~view.alive
+        encoder = self.network_spec(env).sized(self.encoder)
 
-        def cleared(start: Array, now: Array) -> Array:
-            return jnp.where(anew.reshape(*anew.shape, *[1] * (start.ndim - 1)), start, now)
+        def cleared(memory: Any, where: Array) -> Any:
+            return jax.tree.map(
+                lambda start, now: jnp.where(
+                    where.reshape(*where.shape, *[1] * (start.ndim - 1)), start, now
+                ),
+                encoder.initial_memory(env.n_agents),
+                memory,
+            )
 
-        memory = jax.tree.map(cleared, encoder.initial_memory(env.n_agents), memory)
+        memory = cleared(memory, view.age[..., None] == 0)
         memory, recalled = returned(
             encoder, encoder.remember(memory, encoder.inputs(env, view)), "memory", "inputs"
         )
-        return memory, _with_recalled(view, recalled)
+        return cleared(memory, ~view.alive), _with_recalled(view, recalled)
 
     def recalled(self, env: Env, view: View) -> View:
         """Views [T, ...] with what the encoder recalls. Unless they bring it, its memory starts with them."""

@@ -106,6 +106,11 @@ class Method(Settings):
         return False
 
     @property
+    def settles(self) -> bool:
+        """Whether its agents sort themselves out anew in each episode, which a report then pictures."""
+        return False
+
+    @property
     def privileges(self) -> tuple[str, ...]:
         """What a deployed agent is told beyond its own observations. Tables print these phrases."""
         return ()

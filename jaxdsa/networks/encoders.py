@@ -24,7 +24,7 @@ class Encoder(AgentPart):
         return inputs
 
     def initial_memory(self, n_agents: int) -> Any:
-        """Arrays [N, ...] that `remember` starts from in each episode, and while an agent is not alive."""
+        """Arrays [N, ...] that `remember` starts from in each episode, and when an agent comes back."""
         return None
 
     def remember(self, memory: Any, inputs: Any) -> tuple[Any, Any]:

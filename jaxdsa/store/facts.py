@@ -49,6 +49,7 @@ class ReportFacts(pydantic.BaseModel):
     prices: dict[str, list[str]] = {}
     cost_metric: str | None = None
     evaluation_mode: str
+    settles: bool = False
     privileges: list[str]
     published: list[Published] = []
 

@@ -21,7 +21,8 @@ def test_every_key_of_a_preset_is_a_setting():
     for table in (table for family in TABLES.values() for table in family.values()):
         for key, layer in table.items():
             cls = METHODS[key].cls if isinstance(key, str) else key[0] if isinstance(key, tuple) else key
-            assert layer.keys() <= every_setting(cls), key
+            for env in (DSA, make_env("dsa", reward="fair"), make_env("dsa", n_agents=1)):
+                assert (layer(env) if callable(layer) else layer).keys() <= every_setting(cls), key
     for row in METHODS.values():
         assert row.settings.keys() <= every_setting(row.cls)
 

@@ -25,6 +25,7 @@ def draw_all(study: Study, results: Results, curves: Curves) -> list[Picture]:
             seed_dots(study, leading_view(study, MAX_METHODS)),
             *sweep_pictures(study),
             channel_picture(view, results.episodes),
+            channel_picture(view, results.episodes, start=True),
             episode_picture(view, results.episodes),
         ]
     return [picture for picture in pictures if picture is not None]

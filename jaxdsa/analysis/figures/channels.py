@@ -27,11 +27,14 @@ def occupancy(actions: np.ndarray, n_channels: int) -> tuple[np.ndarray, np.ndar
     return on_channel.sum(axis=1), on_channel.argmax(axis=1)
 
 
-def channel_picture(view: View, episodes: Mapping[str, Mapping[str, np.ndarray]]) -> canvas.Picture | None:
+def channel_picture(
+    view: View, episodes: Mapping[str, Mapping[str, np.ndarray]], start: bool = False
+) -> canvas.Picture | None:
+    """The episode's last slots, or the `start` of it for the methods that settle within each episode."""
     tasks = []
     for _, lines in view.panels:
         recorded = [s for s in lines.values() if {"actions", "busy"} <= set(episodes.get(s.id, ()))]
-        if recorded:
+        if recorded := [s for s in recorded if s.info["settles"] or not start]:
             tasks.append(recorded)
     if not tasks:
         return None
@@ -40,14 +43,16 @@ def channel_picture(view: View, episodes: Mapping[str, Mapping[str, np.ndarray]]
     groups = zip(*tasks, strict=True) if side_by_side else tasks
     settings, left_out = spread([setting for group in groups for setting in group], MAX_PANELS, "methods")
     titles = [view.title(setting) for setting in settings]
-    columns = min(2, len(settings))
+    columns = 1 if start else min(2, len(settings))
     n_channels = [episodes[setting.id]["busy"].shape[1] for setting in settings]
     rows = range(0, len(settings), columns)
     heights = [min(_CELL * max(n_channels[row : row + columns]), _TALLEST) for row in rows]  # in points
     figure, axes = canvas.panels(titles, float(np.mean(heights)) / 72 + 0.5, columns, height_ratios=heights)
     for index, (ax, setting) in enumerate(zip(axes, settings, strict=True)):
         cell = min(_CELL, heights[index // columns] / n_channels[index])
-        _draw_episode(ax, episodes[setting.id], SLOTS * 2 // columns, cell)
+        n_slots = SLOTS * 2 // columns
+        episode = {name: steps[: n_slots if start else None] for name, steps in episodes[setting.id].items()}
+        _draw_episode(ax, episode, n_slots, cell)
     canvas.label_axes(axes, "slot", "channel", columns)
     canvas.legend(
         figure,
@@ -59,8 +64,9 @@ def channel_picture(view: View, episodes: Mapping[str, Mapping[str, np.ndarray]]
         ],
     )
     caption = [
-        "The last slots of one evaluation episode of each setting's first seed. A number is the user who had "
-        "the channel alone, and a dot grows with the share of all users who sent there in vain.",
+        f"The {'first' if start else 'last'} slots of one evaluation episode of each setting's first seed. "
+        "A number is the user who had the channel alone, and a dot grows with the share of all users who "
+        "sent there in vain.",
         *["With capture, blue is a packet that arrived, and an orange dot a channel on which none did."]
         * any("acked" in episodes[setting.id] for setting in settings),
         "Blue rows are users sharing the spectrum; a track of large dots with no blue is herding.",
@@ -68,7 +74,8 @@ def channel_picture(view: View, episodes: Mapping[str, Mapping[str, np.ndarray]]
         *notes,
         *left_out,
     ]
-    return canvas.save(figure, "channels", "Who transmitted where", caption)
+    names = ("settling", "How the radios settle") if start else ("channels", "Who transmitted where")
+    return canvas.save(figure, *names, caption)
 
 
 def _draw_episode(ax: Axes, episode: Mapping[str, np.ndarray], n_slots: int, cell: float) -> None:

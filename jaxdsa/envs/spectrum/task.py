@@ -208,7 +208,7 @@ class SpectrumAccess(Env):
     @property
     def can_vary(self) -> bool:
         """Whether it still makes sense with other sizes and other PUs."""
-        listed = np.ndim(self.mean_gain) or np.ndim(getattr(self.propagation, "user_gain_db", None))
+        listed = np.ndim(self.mean_gain) or getattr(self.propagation, "user_gain_db", None) is not None
         markov = self.pus.uses_chain and self.shift_step is None
         return markov and not listed and self.traffic == Queues() and type(self).step is SpectrumAccess.step
 

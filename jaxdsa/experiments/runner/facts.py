@@ -40,6 +40,7 @@ def facts_for_reports(
         "prices": env.metric_prices,
         "cost_metric": env.cost_metric,
         "evaluation_mode": job.method.evaluation_mode,
+        "settles": job.method.settles,
         "privileges": job.method.privileges,
     }
 

@@ -78,6 +78,14 @@ class HoldAndProbe(HoldRule, Radio):
     def forgets(self) -> bool:
         return True
 
+    @property
+    def settles(self) -> bool:
+        return True
+
+    @property
+    def evaluation_mode(self) -> str:
+        return "sampled"
+
     def start(self, network: Network, rank: Array, horizon: int) -> Tenure:
         return Tenure.initial()
 

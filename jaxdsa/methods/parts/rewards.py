@@ -39,6 +39,9 @@ class RewardTerm(Settings):
     def check_method(self, method: Any) -> None:
         """Raise ConfigError if the term does not go with the method's other parts."""
 
+    def check_task(self, env: Env) -> None:
+        """The same for the task."""
+
 
 class Difference(RewardTerm):
     """Each agent is paid what it adds to the team's reward, so it feels its own effect and no one else's."""
@@ -66,6 +69,12 @@ class Difference(RewardTerm):
     def check_method(self, method: Any) -> None:
         if self.novelty is not None and not isinstance(method.encoder, ChannelEncoder):
             raise ConfigError("novelty counts a radio's tries with encoder=channels. Set that too.")
+
+    def check_task(self, env: Env) -> None:
+        if type(env).difference_rewards is Env.difference_rewards:
+            raise ConfigError(
+                f"reward_term=difference needs {type(env).__name__} to have difference_rewards."
+            )
 
 
 class Multiplier(NamedTuple):

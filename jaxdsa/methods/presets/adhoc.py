@@ -8,6 +8,7 @@ import numpy as np
 from jaxdsa.envs.spectrum.propagation import Rayleigh
 from jaxdsa.envs.spectrum.rewards import Fair
 from jaxdsa.envs.spectrum.sensing import Detector
+from jaxdsa.envs.spectrum.traffic import Queues
 from jaxdsa.methods.presets.published import Preset
 
 _PATIENCE = 14
@@ -30,7 +31,9 @@ _USUAL = {
     **{"patience": _PATIENCE, "eagerness": 7.0, "probe_floor": 0.01, "vary_from": None},
 }
 # Where the range of bands stands for the task. One with a further model gets all of the budget.
-_PLAIN = {"vary_from": 1_000_000, "novelty": 11.0}
+_PLAIN = {"vary_from": 1_000_000, "novelty": 9.0, "probe_floor": 0.02}
+# With less of the rule, some seeds stop probing while a channel is still empty.
+_FURTHER_MODEL = {"imitation_floor": 0.3, "eagerness": 9.0}
 # A lone radio needs no convention to start from, and its rollouts hold few samples.
 _ALONE = {
     **{"n_envs": 8, "epochs": 4, "minibatches": 2, "gamma": 0.9, "td_lambda": 0.5, "lr": 3e-3},
@@ -56,4 +59,6 @@ def adhoc(env: Any) -> Preset:
     if turns := taking_turns(env):
         return chosen | _TURNS | turns
     further = env.switch_cost is not None or env.propagation != Rayleigh() or env.sensing != Detector()
-    return chosen | _PLAIN if env.can_vary and not further else chosen
+    if env.traffic != Queues():  # radios that pause or leave open up channels, and the rule has no answer
+        return chosen
+    return chosen | (_PLAIN if env.can_vary and not further else _FURTHER_MODEL)

@@ -1,9 +1,10 @@
 """The settings that methods' own authors use, and the `paper` presets on the QDN paper's tasks."""
 
+from collections.abc import Callable
 from typing import Any
 
 Preset = dict[str, Any]
-Table = dict[Any, Preset]
+Table = dict[Any, Preset | Callable[[Any], Preset]]
 
 # PyMARL counts in episodes. Here one is 120 steps.
 PYMARL: Preset = {

@@ -313,7 +313,7 @@ class OwnAct(QLearner):
 
 def test_a_method_that_acts_by_code_of_its_own_is_refused():
     for name in (*LEARNERS, OwnLoss):
-        exporting.require_exportable(make_method(name, make_env("dsa") if name == "adhoc" else ENV), "it")
+        exporting.require_exportable(make_method(name, ENV), "it")
     for name, reason in [("greedy", "code of its own"), (OwnAct, "its own `act`")]:
         with pytest.raises(ConfigError, match=f"it cannot be exported: .*{reason}"):
             exporting.require_exportable(make_method(name, ENV), "it")

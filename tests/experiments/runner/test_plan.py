@@ -99,7 +99,8 @@ def test_the_resolved_config_repeats_the_plan_after_presets_change(arguments, mo
     for layer in (
         layer for family in TABLES.values() for table in family.values() for layer in table.values()
     ):
-        monkeypatch.setitem(layer, "lr", 0.123)
+        if not callable(layer):
+            monkeypatch.setitem(layer, "lr", 0.123)
     again = plan_of("config.yaml")
     assert (again.digest, rows(again), again.config) == (plan.digest, rows(plan), plan.config)
 

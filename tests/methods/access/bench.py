@@ -10,7 +10,16 @@ import numpy as np
 from jaxdsa import Env, TimeStep, make_method, setting
 from jaxdsa.training.rollout import play, reset_env
 
-PROTOCOLS = ["s_aloha", "p_csma", "musical_chairs", "sic_mmab", "mctopm", "selfish_ucb", "tdma"]
+PROTOCOLS = [
+    "s_aloha",
+    "p_csma",
+    "musical_chairs",
+    "sic_mmab",
+    "mctopm",
+    "selfish_ucb",
+    "tdma",
+    "hold_and_probe",
+]
 
 
 class Bernoulli(Env):

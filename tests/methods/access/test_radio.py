@@ -19,6 +19,7 @@ VARIANTS = [
     ("s_aloha", {"preset": "paper"}),
     ("musical_chairs", {"feedback": "collision", "explore_slots": 20}),
     ("mctopm", {"feedback": "sensing"}),
+    ("hold_and_probe", {"patience": 2, "turn": 20}),
 ]
 
 
@@ -83,7 +84,7 @@ def _respond(env, method, chance, extras):
     def slot(memory, inputs):
         chance, extras = inputs
         memory, actions, _ = method.act(
-            chance, env, None, memory, View(None, None, None, True, None, None, extras), None
+            chance, env, None, memory, View(None, None, None, True, None, 1, extras), None
         )
         ts = jax.tree.map(lambda _: None, blank_time_step(env)).replace(extras=extras)
         return method.observe(env, memory, actions, ts), actions
