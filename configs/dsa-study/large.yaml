@@ -1,5 +1,5 @@
 # 200 users on 80 channels, four times the paper's largest network, with the tuned presets unchanged.
 env: {name: dsa, n_agents: 200, n_channels: 80}
-method: [greedy, musical_chairs, hold_and_probe, mappo, vdn]
+method: [greedy, musical_chairs, mappo, vdn]
 steps: 48_000
 n_seeds: 3

@@ -1,7 +1,6 @@
 # Without IDs, agents that share weights differ only in their own history, and only chance can start them apart.
 method:
   - greedy
-  - hold_and_probe
   - mappo
   - vdn
   - vdn_boltzmann

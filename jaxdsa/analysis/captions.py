@@ -113,7 +113,7 @@ def _tasks(settings: Sequence[Setting]) -> Iterator[str]:
     for tasks, group in group_by(settings, lambda s: s.info["trained_over"]).items():
         if tasks:
             labels = listing(s.label for s in group)
-            yield f"Training, and so its curves and scores, had {tasks}: {labels}."
+            yield f"In training, and so in its curves, {labels} had {tasks}."
 
 
 def _budgets(settings: Sequence[Setting]) -> Iterator[str]:

@@ -195,7 +195,8 @@ class Env(Settings):
         super().__init_subclass__()
         # Inherited shortcuts describe the parent's dynamics: they would bypass a subclass's own.
         if {"reset", "step"} & vars(cls).keys():
-            for name in ("terminates", "masks_actions", "draw", "records_per_scene", "record", "recall"):
+            shortcuts = "terminates", "masks_actions", "draw", "records_per_scene", "record", "recall"
+            for name in (*shortcuts, "difference_rewards"):
                 if name not in vars(cls):
                     setattr(cls, name, vars(Env)[name])
 

@@ -205,8 +205,9 @@ class QLearner(Learner):
         def at(agents: AgentNetwork, features: Array, span: tuple, actions: Array | None) -> Utilities:
             mask, observed = time_slice((masks, inputs.observed), *span)
             greedy, scores = agents.choose(features, mask, best, observed)
-            joint = self.head.joint and actions is not None
-            given = agents.scores(features, actions, observed) if joint else scores
+            given = scores
+            if self.head.joint and actions is not None:
+                given = agents.scores(features, actions, observed)
             return Utilities(features, given, greedy, scores)
 
         def run(agents: AgentNetwork) -> tuple[Utilities, Utilities]:

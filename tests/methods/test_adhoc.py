@@ -10,8 +10,11 @@ from pytest import approx
 
 import jaxdsa
 from jaxdsa import make_env, make_method
+from jaxdsa.compute.job import Job
+from jaxdsa.envs.spectrum import SpectrumAccess
 from jaxdsa.envs.spectrum import view as observations
 from jaxdsa.envs.spectrum.occupancy import FixedPattern
+from jaxdsa.experiments.runner.facts import facts_for_reports
 from jaxdsa.methods.protocol import REMEMBERED, Policy, View
 from tests.envs.spectrum.test_for_adhoc import EVERYTHING
 from tests.probes import KEY, joined, quick, rollouts
@@ -156,3 +159,35 @@ def test_imitation_fades_and_leaves_a_warm_start_alone(shipped):
     learner = quick(lambda key: method.init(key, env, 1))(KEY)
     cold, warm = (each.params.critic["auxiliary"] for each in (learner, method.warm_start(learner, None)))
     assert cold["constants"]["untrained"] == 1 and warm["constants"]["untrained"] == 0
+
+
+def test_a_task_with_its_own_step_does_not_inherit_the_difference_reward():
+    class Taxed(SpectrumAccess):
+        def step(self, key, state, actions):
+            state, ts = super().step(key, state, actions)
+            return state, ts.replace(reward=ts.reward - ts.reward.mean())
+
+    env = make_env(Taxed)
+    with pytest.raises(jaxdsa.ConfigError, match="reward_term=none"):
+        make_method("adhoc", env)
+    jaxdsa.train.eval_shape(KEY, env, make_method("adhoc", env, reward_term="none"), 200_000)
+
+
+def test_under_a_cost_limit_the_safer_policy_idles():
+    env = make_env("dsa", idle_action=True, episode_length=5)
+    method = make_method("adhoc", env, cost_limit=0.1)
+
+    def safest(key):
+        params = method.safest_params(env, method.init(key, env, 1))
+        return jaxdsa.evaluate(key, env, method, Policy(params, method.begin(key, env, 1)), 1)[1]["actions"]
+
+    assert (quick(safest)(KEY) == env.n_channels).all()
+
+
+def test_a_report_pictures_the_settling_and_names_the_range(tmp_path):
+    env = make_env("dsa")
+    facts = facts_for_reports(Job(env, make_method("adhoc", env), 5_000_000))
+    assert facts["settles"] and facts["trained_over"].startswith("up to 16 users on up to 10 channels")
+    assert not facts_for_reports(Job(env, make_method("adhoc", env), 24_000))["trained_over"]
+    jaxdsa.run("method=hold_and_probe", "steps=120", "n_seeds=1", out=tmp_path, quiet=True)
+    assert (tmp_path / "figures" / "dsa-settling.png").exists()

@@ -200,7 +200,7 @@ class SpectrumAccess(Env):
         return view.entities(self, scene)
 
     def heard(self, obs: Array, action_mask: Array) -> Heard:
-        return view.heard(self, obs, action_mask, queued=_has_backlog.eval_shape(self) is not None)
+        return view.heard(self, obs, action_mask, queued=_first_backlog.eval_shape(self) is not None)
 
     def difference_rewards(self, state: State, actions: Array) -> Array:
         return dynamics.difference_rewards(self, state, actions)
@@ -360,5 +360,7 @@ class SpectrumAccess(Env):
 
 
 @jax.jit
-def _has_backlog(env: SpectrumAccess) -> Array | None:
-    return env.traffic.backlog(env, env.reset(jax.random.key(0))[0].traffic)
+def _first_backlog(env: SpectrumAccess) -> Array | None:
+    return env.traffic.backlog(
+        env, dynamics.begin(env, dynamics.draw(jax.random.key(0), env.n_channels)).traffic
+    )

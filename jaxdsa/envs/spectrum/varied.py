@@ -36,6 +36,7 @@ class Band(NamedTuple):
 class State(NamedTuple):
     task: Any
     length: Array
+    time: Array
     band: Band | None
 
 
@@ -89,10 +90,6 @@ class VariedSpectrum(Env):
         return getattr(object.__getattribute__(self, "task"), name)
 
     @property
-    def episode_metrics(self) -> tuple[str, ...]:  # type: ignore[override]
-        return self.task.episode_metrics
-
-    @property
     def safe_action(self) -> int | None:  # type: ignore[override]
         return self.task.safe_action
 
@@ -103,11 +100,11 @@ class VariedSpectrum(Env):
         length = SHORTEST * _log_between(uniforms[0], 1, most + 1).astype(jnp.int32).clip(1, most)
         band = self._band(uniforms[1:]) if self.bands else None
         state, ts = self._task(band).reset(key)
-        return self._shown(State(state, length, band), ts, state)
+        return self._shown(State(state, length, jnp.int32(0), band), ts)
 
     def step(self, key: Any, state: State, actions: Array) -> tuple[State, TimeStep]:
         after, ts = self._task(state.band).step(key, state.task, actions)
-        return self._shown(state, ts, after)
+        return self._shown(state._replace(task=after, time=state.time + 1), ts)
 
     def draw(self, key: Array) -> Any:
         return self.task.draw(key)
@@ -137,8 +134,8 @@ class VariedSpectrum(Env):
         group = _Group(size=band.n_agents, restart=band.restart)
         return dataclasses.replace(self.task, p_on=band.p_on, p_off=band.p_off, traffic=group)
 
-    def _shown(self, state: State, ts: TimeStep, after: Any) -> tuple[State, TimeStep]:
-        ts = ts.replace(truncated=after.time >= state.length)
+    def _shown(self, state: State, ts: TimeStep) -> tuple[State, TimeStep]:
+        ts = ts.replace(truncated=state.time >= state.length)
         if state.band is not None:
             action, hidden = jnp.arange(self.n_actions), self.task.n_channels - state.band.n_channels
             exists = (action < state.band.n_channels) | (action == self.task.n_channels)
@@ -149,7 +146,7 @@ class VariedSpectrum(Env):
                 metrics=ts.metrics | {"pu_hit": hit},
                 weights=ts.weights | {"pu_hit": weight},
             )
-        return state._replace(task=after), ts
+        return state, ts
 
     def at_step(self, step: Array) -> Self:
         return dataclasses.replace(self, task=self.task.at_step(step))

@@ -73,7 +73,8 @@ class Difference(RewardTerm):
     def check_task(self, env: Env) -> None:
         if type(env).difference_rewards is Env.difference_rewards:
             raise ConfigError(
-                f"reward_term=difference needs {type(env).__name__} to have difference_rewards."
+                f"reward_term=difference needs {type(env).__name__} to define difference_rewards for its own "
+                "step. Define it, or set reward_term=none."
             )
 
 

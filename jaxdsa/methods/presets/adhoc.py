@@ -5,6 +5,7 @@ from typing import Any
 
 import numpy as np
 
+from jaxdsa.envs.spectrum import SpectrumAccess
 from jaxdsa.envs.spectrum.propagation import Rayleigh
 from jaxdsa.envs.spectrum.rewards import Fair
 from jaxdsa.envs.spectrum.sensing import Detector
@@ -13,15 +14,6 @@ from jaxdsa.methods.presets.published import Preset
 
 _PATIENCE = 14
 _FALSE_ALARMS = 5e-5  # a slot: how often PUs alone may make a radio give up its turn
-
-
-def _outlasting_pus(env: Any) -> int:
-    """So many failures in a row mean that another radio wants the channel."""
-    if not env.pus.uses_chain:
-        return _PATIENCE
-    p_on, p_off = np.max(env.final_chain()[0]), np.clip(np.min(env.final_chain()[1]), 0.01, 0.99)
-    return 1 + math.ceil(math.log(_FALSE_ALARMS / max(p_on, _FALSE_ALARMS)) / math.log1p(-p_off))
-
 
 _USUAL = {
     **{"network": "mlp", "hidden": 32, "layers": 2, "reward": "own", "id_scale": 1.0},
@@ -43,6 +35,14 @@ _ALONE = {
 _TURNS = {"lr": 6e-3, "imitation_floor": 10.0, "barrier": 0.0, "probe_floor": 0.0}
 
 
+def _outlasting_pus(env: Any) -> int:
+    """So many failures in a row mean that another radio wants the channel."""
+    if not env.pus.uses_chain:
+        return _PATIENCE
+    p_on, p_off = np.max(env.final_chain()[0]), np.clip(np.min(env.final_chain()[1]), 0.01, 0.99)
+    return 1 + math.ceil(math.log(_FALSE_ALARMS / max(p_on, _FALSE_ALARMS)) / math.log1p(-p_off))
+
+
 def taking_turns(env: Any) -> Preset:
     """The rule's settings under the fair reward."""
     if not isinstance(getattr(env, "reward", None), Fair):
@@ -53,12 +53,14 @@ def taking_turns(env: Any) -> Preset:
 
 
 def adhoc(env: Any) -> Preset:
+    if not isinstance(env, SpectrumAccess):  # a task of the user's that has joined the family
+        return _USUAL
     chosen = _USUAL | {"known_band": not env.pus.uses_chain}
     if env.n_agents == 1:
         return chosen | _ALONE | ({"lr": 1e-3} if env.trace else {})
     if turns := taking_turns(env):
         return chosen | _TURNS | turns
-    further = env.switch_cost is not None or env.propagation != Rayleigh() or env.sensing != Detector()
     if env.traffic != Queues():  # radios that pause or leave open up channels, and the rule has no answer
         return chosen
+    further = env.switch_cost is not None or env.propagation != Rayleigh() or env.sensing != Detector()
     return chosen | (_PLAIN if env.can_vary and not further else _FURTHER_MODEL)

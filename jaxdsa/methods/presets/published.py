@@ -1,10 +1,9 @@
 """The settings that methods' own authors use, and the `paper` presets on the QDN paper's tasks."""
 
-from collections.abc import Callable
 from typing import Any
 
 Preset = dict[str, Any]
-Table = dict[Any, Preset | Callable[[Any], Preset]]
+Table = dict[Any, Any]  # of layers: presets, or functions from a task to one
 
 # PyMARL counts in episodes. Here one is 120 steps.
 PYMARL: Preset = {
