@@ -86,8 +86,8 @@ FAULTS: dict[str, list[Fault]] = {
         Fault(
             "it is cleared a step late",
             "methods/learner.py",
-            "view.age[..., None] == 0",
-            "view.age[..., None] == 1",
+            "(view.age[..., None] == 0, view.alive",
+            "(view.age[..., None] == 1, view.alive",
             "methods/test_q_learning.py::test_replay_gives_the_utilities_that_the_agents_acted_on[gru-0]",
         ),
         Fault(
@@ -118,8 +118,8 @@ FAULTS: dict[str, list[Fault]] = {
         Fault(
             "the target ignores it",
             "methods/q_learning.py",
-            "agents.choose(features, mask, best)",
-            "agents.choose(features, True, best)",
+            "agents.choose(features, mask, best, observed)",
+            "agents.choose(features, True, best, observed)",
             "methods/test_probes.py::TestEveryLearner::test_a_masked_action_is_neither_played_nor_valued[vdn]",
         ),
         Fault(
