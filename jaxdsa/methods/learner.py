@@ -128,8 +128,9 @@ class Learner(Method):
         ours, theirs = (jax.eval_shape(lambda e=e: self.init_agents(key, e)[0]) for e in (env, played))
         if ours != theirs:
             raise ConfigError(
-                "To train on other sizes than the task's, the weights must fit any. Set encoder=channels, "
-                "head=per_channel and agent_id=false, with shared weights and no last_action."
+                "To train on other sizes than the task's, the weights must fit any. That takes "
+                "encoder=channels and head=per_channel, and rules out agent_id, shared=false, last_action "
+                "and known_band. To keep to the task's sizes, set vary_from=none."
             )
 
     def training_task(self, env: Env, steps: int) -> Env:

@@ -96,10 +96,12 @@ class QLearner(Learner):
             for name in ("window", "burn_in", "batch_size")
             if name in given or declared_by_user(type(self), name)
         }
-        if not self._has_memory or self.window != 1 or {"window", "burn_in"} & chosen:
+        if {"window", "burn_in"} & chosen:
             return self
-        if self.encoder.remembers:  # its running numbers reach too far back for a window
+        if self.encoder.remembers and self.window:  # its running numbers reach too far back for a window
             return self.replace(window=None, batch_size=self.batch_size if "batch_size" in chosen else 2)
+        if not self.network.recurrent or self.window != 1:
+            return self
         size = self.batch_size if "batch_size" in chosen else max(self.batch_size // _RECURRENT_WINDOW, 1)
         return self.replace(window=_RECURRENT_WINDOW, batch_size=size)
 

@@ -51,6 +51,7 @@ _ROWS: dict[str, tuple] = {
     "qtran": (QLearner, "A free joint value that the utilities are tied to", {"mixer": "qtran"}),
     "refil": (QLearner, "Attention QMIX with imagined groups of entities", _REFIL),
     "qdn": (QLearner, "Noisy dueling value decomposition", {"mixer": "qdn"}),
+    "adhoc": (ActorCritic, "One policy without IDs, for any number of radios and any band", _ADHOC),
     "ippo": (
         ActorCritic,
         "PPO with a critic on each agent's own history",
@@ -72,6 +73,5 @@ _ROWS: dict[str, tuple] = {
         "COMA with the exact baseline and a critic on the joint action",
         {"critic": "joint_action", "baseline": "counterfactual"},
     ),
-    "adhoc": (ActorCritic, "One policy without IDs, for any number of radios and any band", _ADHOC),
 }
 METHODS = {name: Recipe(*row) for name, row in _ROWS.items()}

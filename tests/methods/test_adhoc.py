@@ -132,7 +132,8 @@ def test_a_q_learner_trains_over_a_range_with_the_same_parts():
     method = make_method("vdn", env, **PARTS, **small, tasks="varied", auxiliary="imitation")
     result = quick(jaxdsa.train, static_argnums=(3, 4))(KEY, env, method, 1_200, 1)
     losses = np.asarray(result.curve["learn_imitation_loss"])
-    assert method.window is None and losses[-10:].mean() < 0.8 * losses[np.isfinite(losses)][:10].mean()
+    assert method.window is make_method("idrqn", env, **PARTS).window is None
+    assert losses[-10:].mean() < 0.8 * losses[np.isfinite(losses)][:10].mean()
     assert result.episode["actions"].shape == (5, 30)
 
 

@@ -10,6 +10,7 @@ from jaxdsa.envs.spectrum.metrics import Measures, SlotOutcome, ratio, slot_metr
 from jaxdsa.envs.spectrum.part import Chance, array
 from jaxdsa.envs.spectrum.view import Coming
 from jaxdsa.keys import unrolled
+from jaxdsa.settings import has_users_code
 
 _SMALLEST_SIGNAL = 1e-30  # a signal above 0 means an ACK
 
@@ -104,9 +105,9 @@ def difference_rewards(env: Any, state: State, actions: Array) -> Array:
         return _rewards(env, _transmit(env, state, actions, present, tolerated)[0])
 
     earned, users = rewards(actions), jnp.arange(env.n_agents)
-    if env.propagation.capture_db is not None:
+    if env.propagation.capture_db is not None or has_users_code(env.reward):  # any user may then affect any
         without = jax.vmap(lambda user: rewards(jnp.where(users == user, -1, actions)))(users)
-        return earned - jnp.sum((without - earned) * (users[:, None] != users), axis=1)
+        return jnp.sum(earned - without, axis=1)
     # Only a user who shares its channel with exactly one other would be any better off.
     lost = rewards(actions, tolerated=2) - earned
     on_channel = jnp.sum((actions == jnp.arange(env.n_channels)[:, None]) * lost, axis=1)

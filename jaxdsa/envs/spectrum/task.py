@@ -22,7 +22,7 @@ from jaxdsa.envs.spectrum.traffic import TRAFFICS, Queues, Traffic
 from jaxdsa.envs.spectrum.varied import SHORTEST, Shuffled, VariedSpectrum
 from jaxdsa.envs.spectrum.view import Record
 from jaxdsa.errors import ConfigError
-from jaxdsa.settings import declarations, parse, part, setting
+from jaxdsa.settings import declarations, has_users_code, parse, part, setting
 
 _CHAIN = "p_on", "p_off", "shift_p_on", "shift_p_off"
 _STEPS_BY_TRAIT = {"recorded": 120_000, "turns": 360_000, "lasting": 120_000}
@@ -209,8 +209,8 @@ class SpectrumAccess(Env):
     def can_vary(self) -> bool:
         """Whether it still makes sense with other sizes and other PUs."""
         listed = np.ndim(self.mean_gain) or getattr(self.propagation, "user_gain_db", None) is not None
-        markov = self.pus.uses_chain and self.shift_step is None
-        return markov and not listed and self.traffic == Queues() and type(self).step is SpectrumAccess.step
+        plain_pus = self.occupancy == Markov() and not self.trace and self.shift_step is None
+        return plain_pus and not listed and self.traffic == Queues() and not has_users_code(self)
 
     def varied(self, longest: int, sizes: tuple[int, int] | None) -> Env:
         """With episodes of up to `longest` slots and, given the most users and channels, on many bands."""
@@ -223,8 +223,8 @@ class SpectrumAccess(Env):
             return VariedSpectrum(task=self.replace(episode_length=longest))
         if not self.can_vary:
             raise ConfigError(
-                "Sizes and PUs cannot vary with a trace, a pattern, a shift, queues, absences, listed gains "
-                "or a step of yours. Set vary_from=none."
+                "Sizes and PUs can vary only with independent Markov PUs, and without a shift, queues, "
+                "absences, listed gains or code of yours. Set vary_from=none."
             )
         largest = self.replace(n_agents=sizes[0], n_channels=sizes[1], history=1, episode_length=longest)
         return VariedSpectrum(task=largest, bands=True)

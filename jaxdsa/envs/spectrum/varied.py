@@ -1,7 +1,7 @@
 """A range of spectrum tasks as one task. Each episode draws its own, and masks hide the spare sizes."""
 
 import dataclasses
-from typing import Any, ClassVar, NamedTuple, Self
+from typing import Any, NamedTuple, Self
 
 import jax
 import jax.numpy as jnp
@@ -84,10 +84,12 @@ class VariedSpectrum(Env):
     task: Any = setting(None, "", static=False)
     bands: bool = False
 
-    episode_step: ClassVar[int] = SHORTEST  # type: ignore[misc]
-
     def __getattr__(self, name: str) -> Any:
         return getattr(object.__getattribute__(self, "task"), name)
+
+    @property
+    def episode_step(self) -> int:
+        return 1 if self.task.terminates else SHORTEST
 
     @property
     def safe_action(self) -> int | None:  # type: ignore[override]
@@ -161,7 +163,8 @@ class VariedSpectrum(Env):
         return self._task(state.band).difference_rewards(state.task, actions)
 
     def describe(self) -> str:
-        task, lengths = self.task, f"episodes of {SHORTEST} to {self.task.episode_length:,} slots"
+        task, shortest = self.task, f"{SHORTEST} to " * (self.task.episode_length > SHORTEST)
+        lengths = f"episodes of {shortest}{task.episode_length:,} slots"
         if not self.bands:
             return lengths
         sizes = f"up to {task.n_agents} users on up to {task.n_channels} channels"

@@ -75,6 +75,10 @@ class HoldAndProbe(HoldRule, Radio):
         return ("ack",)
 
     @property
+    def privileges(self) -> tuple[str, ...]:
+        return () if self.turn is None else ("a patience that outlasts the PUs",)
+
+    @property
     def forgets(self) -> bool:
         return True
 

@@ -6,7 +6,7 @@ import numpy as np
 import pytest
 from pytest import approx
 
-from jaxdsa import ConfigError, check_env, make_env
+from jaxdsa import ConfigError, Reward, check_env, make_env
 from tests.envs.spectrum.play import at_random, play
 from tests.probes import KEY
 from tests.test_release import RELEASE
@@ -16,7 +16,16 @@ EVERYTHING = {"pu_sensing": True, "miss": 0.2, "switch_cost": 0.3, "arrival_rate
 EVERYTHING |= {"p_join": 0.3, "p_leave": 0.1, "reward": "fair", "pu_penalty": 0.5, "shadowing_db": 4}
 
 
-@pytest.mark.parametrize("models", [{}, EVERYTHING, {"capture_db": 0}], ids=["plain", "all", "capture"])
+class Shared(Reward):
+    def __call__(self, env, slot):
+        return slot.rate + slot.rate.mean()
+
+
+@pytest.mark.parametrize(
+    "models",
+    [{}, EVERYTHING, {"capture_db": 0}, {"reward": Shared}],
+    ids=["plain", "all", "capture", "coupled"],
+)
 def test_a_difference_reward_is_the_teams_loss_had_that_user_idled(models):
     env = make_env("dsa", **SMALL, **models)
     states = jax.tree.map(lambda leaf: leaf[0], play(env, at_random(env))[0])
@@ -76,7 +85,9 @@ def test_a_trace_is_shuffled_in_half_of_the_episodes_and_only_in_training():
     assert (np.diff(order) < 0).any(axis=1).mean() == approx(0.5, abs=0.1)
 
 
-@pytest.mark.parametrize("task", [{"arrival_rate": 0.2}, {"occupancy": "fixed_pattern"}])
+@pytest.mark.parametrize(
+    "task", [{"arrival_rate": 0.2}, {"occupancy": "fixed_pattern"}, {"correlation": 0.5}, {"reward": Shared}]
+)
 def test_sizes_cannot_vary_under_every_model(task):
     with pytest.raises(ConfigError, match="vary_from=none"):
         make_env("dsa", **task).varied(2_400, (16, 10))
