@@ -100,5 +100,5 @@ if __name__ == "__main__":
     table = "".join(f"| {' | '.join(row)} |\n" for row in [*header, *rows(folder, given.trace)])
     RESULTS.mkdir(exist_ok=True)
     (RESULTS / "table.md").write_bytes(table.encode())
-    shutil.copyfile(folder / "scored" / "10×8" / "figures" / "dsa-settling.png", RESULTS / "settling.png")
+    shutil.copyfile(folder / "defaults" / "figures" / "dsa-settling.png", RESULTS / "settling.png")
     print(table)

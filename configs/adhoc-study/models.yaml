@@ -13,6 +13,5 @@ method:  # without an idle action, s_aloha and p_csma are Random
   - mctopm
   - {name: hold_and_probe, patience: [6, 14, 30, 10_000], probe_floor: [0, 0.02]}
   - adhoc
-steps: 240_000
 eval_episodes: 8
 n_seeds: 8

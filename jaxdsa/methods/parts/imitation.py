@@ -26,6 +26,9 @@ class Imitation(Auxiliary):
         4_000, "After these it falls with the cube of the step.", low=1, high=10**9, static=False
     )
     imitation_floor: float = setting(0.01, "The weight that stays.", low=0)
+    waiting_floor: float = setting(
+        0.0, "What is added to it for a radio that has long been waiting for a channel.", low=0
+    )
     barrier: float = setting(
         2e-4, "Weight of imitating a uniform choice, which keeps every action within reach.", low=0
     )
@@ -45,9 +48,15 @@ class Imitation(Auxiliary):
         log_chances = policy(inputs.scores, mask).logits
         untrained = self.variable("constants", "untrained", lambda: jnp.float32(1)).value
         weight = untrained * self.imitation + self.imitation_floor
-        error = inputs.mean(-jnp.where(mask, taught * log_chances, 0).sum(axis=-1))
+        if self.teacher.patience is not None:
+            # Left to themselves, two waiting radios can both stop probing, and never find the last channel.
+            waiting = (tenure.dry >= self.teacher.patience) & (tenure.last == recalled.park + 1)
+            weight += self.waiting_floor * waiting
+        errors = -jnp.where(mask, taught * log_chances, 0).sum(axis=-1)
         narrowness = inputs.mean(-jnp.where(mask, log_chances, 0).sum(axis=-1) / mask.sum(axis=-1))
-        return weight * error + self.barrier * narrowness, {"imitation_loss": error}
+        return inputs.mean(weight * errors) + self.barrier * narrowness, {
+            "imitation_loss": inputs.mean(errors)
+        }
 
     def warm_started(self, variables: Any) -> Any:
         """Imitation would undo what the policy has learned."""

@@ -23,7 +23,7 @@ _USUAL = {
     **{"patience": _PATIENCE, "eagerness": 7.0, "probe_floor": 0.01, "vary_from": None},
 }
 # Where the range of bands stands for the task. One with a further model gets all of the budget.
-_PLAIN = {"vary_from": 1_000_000, "novelty": 9.0, "probe_floor": 0.02}
+_PLAIN = {"vary_from": 1_000_000, "novelty": 9.5, "probe_floor": 0.004, "waiting_floor": 0.5}
 # With less of the rule, some seeds stop probing while a channel is still empty.
 _FURTHER_MODEL = {"imitation_floor": 0.3, "eagerness": 9.0}
 # A lone radio needs no convention to start from, and its rollouts hold few samples.
