@@ -44,6 +44,7 @@ def setting(label, scores, *, env="dsa", env_label=None, seeds=None, statuses=No
         for part in ("env", "method")
     }
     info |= {"eval_episodes": 32, "evaluation_mode": "greedy", "privileges": [], "sources": {}}
+    info |= {"trained_over": "", "settles": False}
     info |= {"files": {}, "pbt": None, "task_changes": info["env"], "method_changes": info["method"]}
     info |= {"trained_on": {"description": "", "values": {}}, "scored_on": None, "held_out": False}
     info |= {"prices": {}, "cost_metric": None, "start_from": None}

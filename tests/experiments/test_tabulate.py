@@ -16,8 +16,8 @@ from jaxdsa.analysis.study import studies
 from jaxdsa.compute.job import Job
 from jaxdsa.experiments import api, unbatch
 from jaxdsa.experiments.policies.rescore import evaluate
-from jaxdsa.methods import METHODS
 from tests.experiments.helpers import snapshot
+from tests.probes import LEARNERS
 
 ENV = jaxdsa.make_env("dsa", n_agents=3, n_channels=2, episode_length=10)
 GREEDY = jaxdsa.make_method("greedy", ENV)
@@ -107,7 +107,7 @@ def test_a_notebooks_classes_a_population_and_an_early_finish():
 
 @pytest.mark.parametrize("preset", ["tuned", "paper"])
 def test_a_built_in_learner_is_recognised(preset):
-    for name in (name for name, recipe in METHODS.items() if hasattr(recipe.cls, "lr")):
+    for name in (*LEARNERS, *["adhoc"] * (preset == "tuned")):  # its two presets are the same
         job = Job(ENV, jaxdsa.make_method(name, ENV, preset).replace(lr=0.0123), 1)
         names = unbatch._names(job, None)
         assert (names["method"], names["preset"]) == (name, jaxdsa.methods.preset_used(name, ENV, preset))
