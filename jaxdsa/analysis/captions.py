@@ -129,7 +129,7 @@ def _budgets(settings: Sequence[Setting]) -> Iterator[str]:
     for steps, group in group_by(settings, lambda s: (s.info["start_from"] or {}).get("steps")).items():
         if steps:
             names = listing(s.name for s in group)
-            yield f"Warm-started from a policy trained for {steps:,} steps, not counted here: {names}."
+            yield f"Warm-started from a policy after {steps:,} steps, not counted here: {names}."
 
 
 def _methods(settings: Sequence[Setting]) -> Iterator[str]:

@@ -63,7 +63,7 @@ def where_to_look(results: Results, out: Path) -> list[str]:
         trained = Path(results.meta.get("evaluates") or out)
         if (trained / DIAGNOSTICS).is_file():
             lines.append(f"To see why, open the learners' diagnostics: {trained / DIAGNOSTICS}")
-        elif trained.is_dir():  # a policy that comes with jaxdsa has no report
+        elif trained == out or trained.is_dir():  # a policy that comes with jaxdsa has no report
             lines.append(f"To see why, start with the learning curves in {trained / 'report.html'}")
     return list(map(printable, lines))
 
