@@ -100,7 +100,7 @@ def test_other_numbers_and_a_rebuilt_method_need_no_new_program():
     for name in LEARNERS:
         one, other = (jax.tree.structure(make_method(name, DSA, lr=lr, gamma=lr)) for lr in (0.1, 0.2))
         assert one == other and hash(one) == hash(other)
-    step = quick(jaxdsa.step)
+    step = quick(lambda state: jaxdsa.step(state))  # JAX keeps one cache for a function, across tests
     for growth in (1.0, 2.0):
         state = quick(jaxdsa.init, static_argnums=3)(KEY, Counter(), Climber(growth=growth), 360)
         assert step(step(step(state))).learner == 3 * growth
