@@ -1,3 +1,3 @@
 # The paper's task and budget with the tuned presets.
-method: [greedy, musical_chairs, tdma, ippo, mappo, vdn, qmix, qplex, qdn]
+method: [greedy, musical_chairs, tdma, hold_and_probe, ippo, mappo, vdn, qmix, qplex, qdn]
 n_seeds: 32
