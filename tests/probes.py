@@ -58,6 +58,16 @@ def at(tree, *index):
     return jax.tree.map(lambda leaf: leaf[index], tree)
 
 
+def plain(name, env, **settings):
+    """With the declared defaults, in the task's own units: `paper` has no more for a task of the tests'."""
+    return make_method(name, env, "paper", **settings)
+
+
+def in_task_units(method, learner, values):
+    units = learner.statistics.rewards
+    return units.level(method.gamma) + values * jnp.where(units.gain > 0, 1 / units.gain, 0)
+
+
 def method_with(name, env, preset="tuned", **settings):
     """The method with those of `settings` that it has."""
     declared = declarations(make_method(name, env, preset))

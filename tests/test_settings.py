@@ -7,6 +7,7 @@ import yaml
 
 from jaxdsa import ConfigError, Core, make_env, make_method
 from jaxdsa.envs import ENVS
+from jaxdsa.envs.adapters.hosted import HostedTask
 from jaxdsa.methods import METHODS, PRESETS
 from jaxdsa.settings import Settings, build, declarations, part, read, setting, values
 
@@ -124,7 +125,7 @@ def test_a_methods_values_override_any_preset(name):
         assert make_method(name, env, rebuilt_with, **values(method)) == method
 
 
-@pytest.mark.parametrize("name", ENVS)
+@pytest.mark.parametrize("name", [name for name, cls in ENVS.items() if not issubclass(cls, HostedTask)])
 def test_a_tasks_values_rebuild_it(name):
     assert make_env(name, **values(make_env(name))) == make_env(name)
 

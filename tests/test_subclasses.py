@@ -50,7 +50,7 @@ def test_an_assignment_changes_an_inherited_default_and_keeps_its_declaration():
     assert len(jax.tree.leaves(env)) == len(jax.tree.leaves(make_env("dsa")))
     with pytest.raises(ConfigError, match="at least 1"):
         make_env(Small, episode_length=0)
-    assert make_method(Mixing, env, "defaults").mixer == Qmix()
+    assert type(make_method(Mixing, env, "defaults").mixer) is Qmix
 
 
 def test_a_preset_fills_in_a_users_mixer_but_leaves_its_own_defaults():

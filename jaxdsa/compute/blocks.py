@@ -49,6 +49,8 @@ def choose_layout(job: Job, n_runs: int) -> Layout:
             f"One run needs about {needs.total / 2**30:,.1f} GiB, and this machine has room for "
             f"{room / 2**30:,.1f}. Lower {_dearest_settings(job)}."
         )
+    if job.env.max_side_by_side:
+        return Layout(1, 1)
     n_devices = min(jax.local_device_count(), n_runs)
     if devices.on_cpu():
         n_devices = min(n_devices, room // needs.total)

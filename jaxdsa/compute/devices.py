@@ -2,13 +2,13 @@
 
 import contextlib
 import glob
-import math
 import os
-from pathlib import Path
 
 import jax
 import platformdirs
 import psutil
+
+from jaxdsa import machine
 
 # Each of XLA's flags, by the word in XLA_FLAGS which shows that the user has chosen otherwise.
 _FLAGS = {
@@ -18,7 +18,6 @@ _FLAGS = {
     "deterministic_ops": "--xla_gpu_deterministic_ops=true",
     "xla_gpu_autotune_level": "--xla_gpu_autotune_level=0",
 }
-_ROOT = Path("/")
 _GOOGLE = "0x1ae0"  # as a PCI vendor
 
 
@@ -29,7 +28,7 @@ def setup() -> None:
     os.environ["XLA_FLAGS"] = " ".join([flags, *ours]).strip()
     if jax.config.jax_num_cpu_devices < 0 and "device_count" not in flags:  # type: ignore[attr-defined]
         with contextlib.suppress(RuntimeError):  # JAX has started, so its devices and flags are fixed
-            jax.config.update("jax_num_cpu_devices", cores())
+            jax.config.update("jax_num_cpu_devices", machine.cores())
     if jax.config.jax_compilation_cache_dir is None:  # type: ignore[attr-defined]
         folder = platformdirs.user_cache_path("jaxdsa")
         with contextlib.suppress(OSError):  # only the output folder has to be writable
@@ -46,23 +45,11 @@ def compiler_options() -> dict[str, bool | int]:
     return {name: value for name, value in options.items() if f"--{name}={value}".lower() in flags}
 
 
-def _container_limit(name: str) -> list[int]:
-    """The numbers in a cgroup file; none if there is no limit."""
-    with contextlib.suppress(OSError, ValueError):
-        return [int(word) for word in (_ROOT / "sys/fs/cgroup" / name).read_text().split()]
-    return []
-
-
-def cores() -> int:
-    """The cores that this process may use."""
-    count = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
-    quota = _container_limit("cpu.max")
-    return min(count, math.ceil(quota[0] / quota[1])) if quota else count
-
-
 def gpus_in_view() -> tuple[str | None, list[str]]:
     """Processes on one machine that get the same answer see the same GPUs. SLURM limits either part."""
-    files = sorted(path.name for path in (_ROOT / "dev").glob("nvidia[0-9]*") if os.access(path, os.R_OK))
+    files = sorted(
+        path.name for path in (machine.ROOT / "dev").glob("nvidia[0-9]*") if os.access(path, os.R_OK)
+    )
     return os.environ.get("CUDA_VISIBLE_DEVICES"), files
 
 
@@ -81,7 +68,7 @@ def on_cpu() -> bool:
 
 def host_memory() -> int:
     """The total, not what is free now, so that the same command chooses the same blocks."""
-    return min([psutil.virtual_memory().total, *_container_limit("memory.max")])
+    return min([psutil.virtual_memory().total, *machine.container_limit("memory.max")])
 
 
 def device_memory() -> int:
@@ -101,7 +88,7 @@ def unused_accelerator() -> str | None:
 
 
 def _exists(pattern: str) -> bool:
-    return bool(glob.glob(pattern, root_dir=_ROOT))
+    return bool(glob.glob(pattern, root_dir=machine.ROOT))
 
 
 def _has_nvidia_gpu() -> bool:
@@ -112,6 +99,6 @@ def _has_nvidia_gpu() -> bool:
 
 def has_tpu() -> bool:
     # From v5 on a TPU is a VFIO group, but so is any card that is set aside for a virtual machine.
-    files = glob.glob("sys/bus/pci/drivers/vfio-pci/*/vendor", root_dir=_ROOT)
-    vendors = {(_ROOT / file).read_text().strip() for file in files}
+    files = glob.glob("sys/bus/pci/drivers/vfio-pci/*/vendor", root_dir=machine.ROOT)
+    vendors = {(machine.ROOT / file).read_text().strip() for file in files}
     return _exists("dev/accel0") or (_exists("dev/vfio/[0-9]*") and (not vendors or _GOOGLE in vendors))

@@ -159,7 +159,7 @@ def _play(begun: Evaluation, round_: Array, first: Array, stop: Array) -> tuple[
 def _play_in_calls(play: Callable, begun: Any, job: Job, pause: Callable[[], None]) -> Any:
     """Take an evaluation to its end, and return its verdict."""
     length, steps = job.env.for_evaluation().episode_length, _SHORT_EPISODE
-    for round_ in range(evaluation.count_rounds(job.eval_episodes)):
+    for round_ in range(evaluation.count_rounds(job.env, job.eval_episodes)):
         first = 0
         while first < length:
             if round_ or first:

@@ -12,6 +12,7 @@ from jax import Array
 from jaxdsa.envs import Env
 from jaxdsa.errors import ConfigError
 from jaxdsa.methods.protocol import Method, Policy
+from jaxdsa.methods.sizing import for_budget
 from jaxdsa.settings import as_arrays
 from jaxdsa.training import budget, cost_limit, loop, population, result
 from jaxdsa.training.evaluation import EVAL_EPISODES, Evaluation, play_all
@@ -33,6 +34,9 @@ class Job:
     pbt: Population | None = None
     eval_points: int = 0
     warm_start: bool = False  # each run is given a policy to start from
+
+    def __post_init__(self) -> None:
+        object.__setattr__(self, "method", for_budget(self.method, self.env, self.steps))
 
     @property
     def n_updates(self) -> int:

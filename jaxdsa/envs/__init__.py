@@ -2,6 +2,7 @@
 
 from typing import Any
 
+from jaxdsa.envs.adapters import GymnasiumTask, JaxMarlTask, PettingZooTask, SmacTask
 from jaxdsa.envs.grid import Island, Pass, PushBox, SecretRoom
 from jaxdsa.envs.matrix import MatrixGame
 from jaxdsa.envs.protocol import Entities, Env, Heard, Scene, TimeStep, View, blank_time_step
@@ -19,6 +20,10 @@ ENVS: dict[str, type[Env]] = {
     "push_box": PushBox,
     "island": Island,
     "smax": Smax,
+    "jaxmarl": JaxMarlTask,
+    "pettingzoo": PettingZooTask,
+    "gymnasium": GymnasiumTask,
+    "smac": SmacTask,
 }
 
 

@@ -1,5 +1,6 @@
 """What a task is. Methods and training know tasks through this module alone."""
 
+from collections.abc import Mapping
 from typing import TYPE_CHECKING, Any, ClassVar, NamedTuple, Self
 
 import jax
@@ -102,6 +103,7 @@ class Env(Settings):
     units: ClassVar[dict[str, str]] = {}
     cost_metric: ClassVar[str | None] = None  # the mean of ts.extras["cost"] over the living agents
     safe_action: ClassVar[int | None] = None  # an action that has no cost, if there is one
+    max_side_by_side: ClassVar[int | None] = None  # episodes at once, if each takes a program of its own
 
     def reset(self, key: Array) -> tuple[Any, TimeStep]:
         """The state and time step at the start of an episode."""
@@ -110,6 +112,15 @@ class Env(Settings):
     def step(self, key: Any, state: Any, actions: Array) -> tuple[Any, TimeStep]:
         """Play int32[N] actions. Never resets, and ends the episode within `episode_length` steps."""
         raise NotImplementedError
+
+    def reset_if(self, key: Array, wanted: Array | bool) -> tuple[Any, TimeStep]:
+        """As `reset`, but the result is used only if `wanted`. A task with a dear reset can then skip it."""
+        return self.reset(key)
+
+    @classmethod
+    def named_modules(cls, settings: Mapping[str, Any]) -> tuple[str, ...]:
+        """The modules that a task with these settings imports. A stored folder needs leave to name them."""
+        return ()
 
     def at_step(self, step: Array) -> Self:
         """The task as it is after `step` environment steps of training."""
@@ -196,7 +207,7 @@ class Env(Settings):
         # Inherited shortcuts describe the parent's dynamics: they would bypass a subclass's own.
         if {"reset", "step"} & vars(cls).keys():
             shortcuts = "terminates", "masks_actions", "draw", "records_per_scene", "record", "recall"
-            for name in (*shortcuts, "difference_rewards"):
+            for name in (*shortcuts, "difference_rewards", *["reset_if"] * ("reset" in vars(cls))):
                 if name not in vars(cls):
                     setattr(cls, name, vars(Env)[name])
 

@@ -55,7 +55,7 @@ class Setting:
         record.env |= env_references
         record.method |= references
         named = [keys["env"], *env_references.values(), keys["method"], *references.values()]
-        record.sources = modules.hashes(_modules_in(named))
+        record.sources = modules.hashes([*_modules_in(named), *modules.loaded(env.named_modules(record.env))])
         return cls(setting_id(identity(record)), job, record)
 
     @classmethod
@@ -83,7 +83,8 @@ class Setting:
         job = Job(env, method, cells.steps, parse("eval_episodes", OPTIONS["eval_episodes"], episodes))
         _require_same_files(record, job, changes)
         modules.trace([job])
-        of_task = modules.hashes(_modules_in([cells.env, *references.values()]))
+        outside = modules.loaded(env.named_modules(values(env)))
+        of_task = modules.hashes([*_modules_in([cells.env, *references.values()]), *outside])
         record = SettingRecord.model_validate(
             record.model_dump(exclude={"published", "layout", "eval_points"})
             | {"env": values(env) | references, "files": _digests(job)}

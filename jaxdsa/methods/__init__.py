@@ -4,7 +4,7 @@ from typing import Any
 
 from jaxdsa.envs import Env, blank_time_step
 from jaxdsa.errors import ConfigError, unknown
-from jaxdsa.methods import presets
+from jaxdsa.methods import presets, sizing
 from jaxdsa.methods.checker import check_network
 from jaxdsa.methods.learner import Learner
 from jaxdsa.methods.protocol import Method
@@ -18,6 +18,7 @@ __all__ = [
     "Method",
     "make_method",
     "method_class",
+    "open_sizes",
     "preset_settings",
     "preset_used",
 ]
@@ -68,10 +69,19 @@ def preset_settings(name: str | type[Method], env: Env, preset: str) -> dict[str
     """What a method's row and its preset choose. A user's subclass keeps the defaults that it declares."""
     recipe = _recipe(name)
     chosen = dict(recipe.settings)
-    for layer in _layers(name, env, preset):
+    otherwise = presets.fallback(recipe.cls, str(name).strip().lower(), env, preset.lower())
+    for layer in _layers(name, env, preset) or otherwise:
         chosen |= {key: value(env, chosen) if callable(value) else value for key, value in layer.items()}
     own = _declared_by_user(recipe.cls)
     return {key: value for key, value in chosen.items() if key not in own}
+
+
+def open_sizes(name: str | type[Method], env: Env, preset: str) -> set[str]:
+    """The settings that are derived from the budget, unless the user gives them."""
+    if _layers(name, env, preset) or preset.lower() == "paper":
+        return set()
+    cls = method_class(name)
+    return set(sizing.sizes_of(cls)) - {*preset_settings(name, env, preset), *_declared_by_user(cls)}
 
 
 def make_method(name: str | type[Method], env: Env, /, preset: str = "tuned", **settings: Any) -> Method:
@@ -79,7 +89,17 @@ def make_method(name: str | type[Method], env: Env, /, preset: str = "tuned", **
     cls, label = method_class(name), getattr(name, "__name__", str(name))
     layered = preset_settings(name, env, preset)
     settings = _assigned_to_parts(cls, layered | settings) | settings
-    method = build(cls, label, settings, layered)
+    names = open_sizes(name, env, preset) - settings.keys()
+
+    def derive(method: Method) -> Method:
+        if not names:
+            return method
+        asked = {*settings, *_declared_by_user(cls), *_recipe(name).settings}
+        if "network" not in asked and sizing.rules_out_memory(method, names):
+            method = method.replace(network="mlp")
+        return sizing.sized(method, env, env.default_steps, names)
+
+    method = build(cls, label, settings, layered, derive)
     missing = [key for key in method.reads if key not in blank_time_step(env).extras]
     if missing:
         raise ConfigError(

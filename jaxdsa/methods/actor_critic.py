@@ -12,7 +12,15 @@ from jaxdsa.envs import Env, View
 from jaxdsa.errors import ConfigError
 from jaxdsa.methods import losses
 from jaxdsa.methods.batching import in_turn_if_large
-from jaxdsa.methods.learner import Learner, blank_view, one_hot, time_slice
+from jaxdsa.methods.learner import (
+    CentralInput,
+    Learner,
+    Statistics,
+    blank_view,
+    normalized_input,
+    one_hot,
+    time_slice,
+)
 from jaxdsa.methods.logs import merged
 from jaxdsa.methods.losses import masked_mean
 from jaxdsa.methods.parts.advantages import ADVANTAGES, Advantage, AdvantageInputs
@@ -24,6 +32,7 @@ from jaxdsa.methods.safest import Safest
 from jaxdsa.methods.sampling import entropy, policy, sample
 from jaxdsa.networks.agent import AgentNetwork, NetworkSpec
 from jaxdsa.networks.critics import CRITICS, Critic, CriticInputs
+from jaxdsa.networks.moments import STATISTICS
 from jaxdsa.networks.part import Logs, apply, apply_and_log, returned
 from jaxdsa.settings import part, setting
 
@@ -43,6 +52,7 @@ class ActorCriticState(NamedTuple):
     optimizers: Pair
     critic_carry: Any  # only training runs the critic, so its memory lives here
     scale: ReturnScale
+    statistics: Statistics
     reward_term: Any = None
     cost_penalty: Any = None
     safest: Safest | None = None  # kept under a cost limit, unless the head can favour a safe action
@@ -155,6 +165,7 @@ class ActorCritic(Learner):
             optimizers=Pair(self.init_optimizer(actor), self.init_optimizer(critic)),
             critic_carry=agents.initial_carry(self.n_envs) if own_network else None,
             scale=ReturnScale(jnp.float32(0), jnp.float32(1), jnp.float32(0)),
+            statistics=self.init_statistics(env),
             reward_term=self.reward_term.init(env),
             cost_penalty=CostPenalty().init(env) if limited else None,
             safest=Safest.initial(actor) if limited and self._safe_actor(env, actor) is None else None,
@@ -209,12 +220,18 @@ class ActorCritic(Learner):
         (carries, features, chosen, logits), logs = apply_and_log(network, params.actor, method=run)
         critic = None, features
         if self.critic.own_network:
-            critic = apply(network, params.critic["body"], carry.critic, inputs, method="features")
+            body = params.critic["body"] | {STATISTICS: params.actor.get(STATISTICS, {})}
+            critic = apply(network, body, carry.critic, inputs, method="features")
         return Outputs(Pair(carries, critic[0]), Pair(features, critic[1]), chosen, logits, logs)
 
+    def central_inputs(self, env: Env, view: View) -> dict[str, CentralInput]:
+        own = CentralInput(view.obs, view.alive[..., None], view.obs.shape[-2:])
+        return super().central_inputs(env, view) | ({"obs": own} if self.reward == "own" else {})
+
     def _critic_inputs(self, env: Env, view: View, features: Array, joint: Array, own: Array) -> CriticInputs:
-        obs = view.obs if self.reward == "own" else None
-        return CriticInputs(view.global_state, obs, features, one_hot(env, joint), one_hot(env, own))
+        state = normalized_input(view, "state", view.global_state)
+        obs = normalized_input(view, "obs", view.obs) if self.reward == "own" else None
+        return CriticInputs(state, obs, features, one_hot(env, joint), one_hot(env, own))
 
     def values(self, env: Env, params: Pair, view: View, outputs: Outputs, own: Array) -> tuple[Array, Logs]:
         """The critic's output in its own units, where each agent alone changes to its entry of `own`."""
@@ -225,6 +242,11 @@ class ActorCritic(Learner):
         self, key: Array, env: Env, state: ActorCriticState, trajectory: Trajectory
     ) -> tuple[ActorCriticState, PpoBatch, Logs]:
         """Targets and advantages, which then stay fixed over the epochs."""
+        state = state._replace(statistics=self.statistics_after(env, state.statistics, trajectory))
+        trajectory = trajectory._replace(
+            view=self.with_normalized(env, state.statistics, trajectory.view),
+            last_successors=self.with_normalized(env, state.statistics, trajectory.last_successors),
+        )
         params, scale, view, actions = state.params, state.scale, trajectory.view, trajectory.actions
         uniforms = jax.random.uniform(key, (2, *actions.shape), jnp.float32)
         outputs = self.forward(env, params, Pair(trajectory.first_memory, state.critic_carry), view, actions)
@@ -244,7 +266,9 @@ class ActorCritic(Learner):
         done, terminated = trajectory.done[..., None], trajectory.terminated[..., None]
         next_values = jnp.concatenate([values[1:], last[-1:]])
         next_values = next_values.at[-n_last:].set(jnp.where(done[-n_last:], last, next_values[-n_last:]))
-        learned = self.learning_reward(trajectory.reward)
+        learned = self.normalized_rewards(
+            state.statistics, self.learning_reward(trajectory.reward), trajectory.terminated
+        )
         rewards = jnp.broadcast_to(learned, values.shape)
         targets = losses.lambda_returns(rewards, next_values, terminated, done, self.gamma, self.td_lambda)
 
@@ -322,6 +346,9 @@ class ActorCritic(Learner):
         learner, logs = learn(
             self.at_step(clock.step).replace(epochs=epochs), key, env, learner, trajectory, clock
         )
+        # Only now, or the first ratio of the epochs would not be 1.
+        actor = self.with_statistics_of(env, learner.params.actor, trajectory.view)
+        learner = learner._replace(params=learner.params._replace(actor=actor))
         return Update(learner, merged(logs, reward_logs, cost_logs))
 
     def _with_costs(
@@ -346,7 +373,8 @@ class ActorCritic(Learner):
         self, key: Array, env: Env, learner: ActorCriticState, trajectory: Trajectory, clock: Clock
     ) -> tuple[ActorCriticState, Logs]:
         """PPO's epochs on one rollout, and the means of their diagnostics."""
-        epochs = self.epochs or 1
+        epochs = self.epochs
+        assert epochs is not None  # `update` has settled it, since the budget is traced here
         keys = jax.random.split(key, 1 + epochs)
         carry = Pair(trajectory.first_memory, learner.critic_carry)
         learner, whole, rollout_logs = self.prepare(keys[0], env, learner, trajectory)

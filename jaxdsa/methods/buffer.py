@@ -54,6 +54,7 @@ class Batch(NamedTuple):
     valid: Array  # False for padding, and for the gap between two episodes
     starts: Any = None  # each sequence's first row, as an index into arrays [E, capacity]
     weights: Array | float = 1.0  # [B]: of each sequence in the loss
+    carry: Any = None  # [B, N, ...]: the core's before each sequence, if that is known
 
 
 def rows_for(env: Env, steps: int) -> int:

@@ -18,17 +18,20 @@ from jaxdsa.methods.parts.imitation import Imitation
 from jaxdsa.methods.parts.rewards import REWARD_TERMS, RewardTerm
 from jaxdsa.methods.parts.tasks import TASKS, Tasks
 from jaxdsa.methods.protocol import REMEMBERED, Clock, Decision, Method, Trajectory
+from jaxdsa.methods.reward_units import RewardUnits
 from jaxdsa.methods.sampling import sample
 from jaxdsa.networks.agent import AgentInputs, AgentNetwork, NetworkSpec
 from jaxdsa.networks.channels import ChannelEncoder, PerChannelHead
 from jaxdsa.networks.cores import CORES, Core
 from jaxdsa.networks.encoders import Encoder, EntityAttention
 from jaxdsa.networks.heads import DenseHead, Head
+from jaxdsa.networks.moments import Moments
 from jaxdsa.networks.part import Logs, apply, apply_and_log, returned
 from jaxdsa.settings import part, setting
 
 _NEED_A_DISCOUNT = ("td_lambda", "n_step", "double_q", "target_period", "target_rate")
 _ANY_BUDGET = 10**9
+_NORMALIZED = "normalized"  # the key of `view.extras` under which training keeps its own inputs
 
 ENCODERS = {"dense": Encoder, "entities": EntityAttention, "channels": ChannelEncoder}
 HEADS = {"dense": DenseHead, "per_channel": PerChannelHead}
@@ -42,6 +45,19 @@ class Memories(NamedTuple):
     core: Any
 
 
+class Statistics(NamedTuple):
+    """Those that only training needs. The moments of the agents' inputs are part of the policy."""
+
+    central: dict[str, Moments]  # of what a mixer or a critic reads
+    rewards: RewardUnits | None
+
+
+class CentralInput(NamedTuple):
+    values: Array
+    counted: Array | bool
+    shape: tuple[int, ...]  # of its moments
+
+
 class Learner(Method):
     lr: float = setting(1e-3, "Learning rate.", low=0)
     lr_decay: float = setting(0.0, "Share of the learning rate lost, linearly, over the run.", low=0, high=1)
@@ -51,12 +67,15 @@ class Learner(Method):
     reward: str = setting(
         "team", "Each agent's own reward, the team's mean, or their sum.", choices=("own", "team", "sum")
     )
-    reward_scale: float = setting(1.0, "Factor on the reward that is learned from.", above=0)
+    reward_scale: float = setting(1.0, "Factor on the reward that is learned from, once normalised.", above=0)
+    normalize_inputs: bool = setting(True, "Centre and scale observations and the state by running moments.")
+    normalize_rewards: bool = setting(True, "Learn values in units that follow the rewards' running moments.")
     encoder: Encoder = part("dense", "What the dense layers get, or module:Class.", ENCODERS)
     network: Core = part("mlp", "The memory after the dense layers, or module:Class.", CORES)
     head: Head = part("dense", "What scores the actions, or module:Class.", HEADS)
     hidden: int = setting(64, "Width of the agent network.", low=1, high=8_192)
     layers: int = setting(1, "Dense layers between the encoder and the core.", low=1, high=16)
+    layer_norm: bool = setting(False, "Normalise the output of each of those layers.")
     head_layers: int = setting(0, "Hidden layers of the head.", low=0, high=16)
     shared: bool = setting(True, "All agents use one set of weights.")
     agent_id: bool = setting(True, "Tell each agent its index.")
@@ -154,6 +173,7 @@ class Learner(Method):
             head=self.head,
             layers=self.layers,
             head_layers=self.head_layers,
+            layer_norm=self.layer_norm,
             shared=self.shared,
             id_scale=self.id_scale if self.agent_id else 0.0,
         )
@@ -204,9 +224,56 @@ class Learner(Method):
     def init_agents(self, key: Array, env: Env) -> tuple[Any, Array, Array]:
         """The agent network's weights, and its features and scores for `blank_view`."""
         view, agents = blank_view(env), self.agents(env)
-        arguments = agents.initial_carry(1), self.inputs(env, view), view.last_action
-        (_, features, scores), params = agents.init_with_output(key, *arguments)
+        inputs = self.inputs(env, view)
+        (_, features, scores), params = agents.init_with_output(
+            key, agents.initial_carry(1), inputs, view.last_action
+        )
+        if self.normalize_inputs:
+            params = agents.with_blank_statistics(params, inputs)
         return params, features, scores
+
+    def with_statistics_of(self, env: Env, params: Any, view: View) -> Any:
+        """The agents' `params`, with their inputs in these views added to their moments."""
+        if not self.normalize_inputs:
+            return params
+        return self.agents(env).with_statistics_of(params, self.inputs(env, view))
+
+    def central_inputs(self, env: Env, view: View) -> dict[str, CentralInput]:
+        """What a mixer or a critic reads of the task."""
+        return {"state": CentralInput(view.global_state, True, view.global_state.shape[-1:])}
+
+    def init_statistics(self, env: Env) -> Statistics:
+        central = self.central_inputs(env, blank_view(env)) if self.normalize_inputs else {}
+        moments = {name: Moments.blank(*each.shape) for name, each in central.items()}
+        return Statistics(moments, RewardUnits.blank() if self.normalize_rewards else None)
+
+    def statistics_after(self, env: Env, statistics: Statistics, trajectory: Trajectory) -> Statistics:
+        central, units = statistics
+        inputs = self.central_inputs(env, trajectory.view)
+        central = {name: moments.including(*inputs[name][:2]) for name, moments in central.items()}
+        if units is not None:
+            units = units.including(
+                self.learning_reward(trajectory.reward), trajectory.terminated, self.gamma
+            )
+        return Statistics(central, units)
+
+    def with_normalized(self, env: Env, statistics: Statistics, view: View) -> View:
+        """Views in which `normalized_input` finds its values. Their own arrays stay in the task's units."""
+        if not statistics.central:
+            return view
+        inputs = self.central_inputs(env, view)
+        # From a state of nothing but zeros, QMIX would get weights of 0 and no gradient to leave them by.
+        found = {
+            name: jnp.where(each.gain.any(), each.normalized(inputs[name].values), 1)
+            for name, each in statistics.central.items()
+        }
+        return view._replace(extras=view.extras | {_NORMALIZED: found})
+
+    def normalized_rewards(self, statistics: Statistics, rewards: Array, terminated: Array) -> Array:
+        """From those of `learning_reward`."""
+        if statistics.rewards is None:
+            return rewards
+        return self.reward_scale * statistics.rewards.learned(rewards, terminated, self.gamma)
 
     def begin(self, key: Array, env: Env, steps: int) -> Any:
         carry = self.agents(env).initial_carry()
@@ -327,6 +394,10 @@ def blank_view(env: Env) -> View:
     ts = jax.tree.map(lambda leaf: jnp.zeros((1, 1, *leaf.shape), leaf.dtype), blank_time_step(env))
     actions, age = jnp.zeros(ts.alive.shape, jnp.int32), jnp.zeros((1, 1), jnp.int32)
     return View(ts.obs, ts.global_state, ts.action_mask, ts.alive, actions, age, {})
+
+
+def normalized_input(view: View, name: str, raw: Array) -> Array:
+    return view.extras.get(_NORMALIZED, {}).get(name, raw)
 
 
 def _with_recalled(view: View, recalled: Any) -> View:

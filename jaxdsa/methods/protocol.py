@@ -1,7 +1,8 @@
 """What a method is: how its agents act in one environment, and how it learns from a rollout of several."""
 
+import dataclasses
 from collections.abc import Collection
-from typing import TYPE_CHECKING, Any, NamedTuple
+from typing import TYPE_CHECKING, Any, NamedTuple, Self
 
 import jax
 import jax.numpy as jnp
@@ -10,7 +11,7 @@ from jax import Array
 from jaxdsa.envs import Env, TimeStep, View
 from jaxdsa.errors import ConfigError
 from jaxdsa.keys import ordinary
-from jaxdsa.settings import Settings, setting
+from jaxdsa.settings import NOT_A_SETTING, Settings, setting
 
 REMEMBERED = "remembered"  # the key of `view.extras` under which a learner keeps what its encoder recalls
 
@@ -77,6 +78,10 @@ class Method(Settings):
 
     n_envs: int = setting(1, "Environments that one run plays side by side.", low=1, high=65_536)
     rollout_length: int = setting(120, "Steps of each environment between updates.", low=1, high=1_000_000)
+    # The settings that `make_method` derived from a budget, with their values. See sizing.py.
+    derived: tuple[tuple[str, Any], ...] = dataclasses.field(
+        default=(), metadata=NOT_A_SETTING, repr=False, compare=False
+    )
 
     if TYPE_CHECKING:
 
@@ -124,6 +129,10 @@ class Method(Settings):
     def deployed_cost_limit(self) -> float | None:
         """The limit on the deployed policy's mean cost, if the method has one."""
         return None
+
+    def replace(self, **changes: Any) -> Self:
+        derived = tuple(pair for pair in self.derived if pair[0] not in changes)
+        return dataclasses.replace(super().replace(**changes), derived=derived)
 
     def check_given(self, names: Collection[str]) -> None:
         """Raise ConfigError if one of these settings, chosen by the user, can have no effect."""

@@ -1,7 +1,7 @@
 """The Q-learner: an agent network, a mixer and an exploration rule, trained from replay."""
 
 import dataclasses
-from collections.abc import Mapping
+from collections.abc import Collection, Mapping
 from typing import Any, NamedTuple, Self
 
 import jax
@@ -14,7 +14,15 @@ from jaxdsa.errors import ConfigError
 from jaxdsa.methods import losses
 from jaxdsa.methods.batching import in_turn_if_large
 from jaxdsa.methods.buffer import Batch, BatchShape, Buffer, rows_for
-from jaxdsa.methods.learner import Learner, blank_view, one_hot, time_slice
+from jaxdsa.methods.learner import (
+    CentralInput,
+    Learner,
+    Statistics,
+    blank_view,
+    normalized_input,
+    one_hot,
+    time_slice,
+)
 from jaxdsa.methods.logs import merged
 from jaxdsa.methods.parts.auxiliary import LossInputs
 from jaxdsa.methods.parts.exploration import EXPLORATIONS, Exploration
@@ -23,10 +31,12 @@ from jaxdsa.methods.protocol import Clock, Decision, Trajectory, Update
 from jaxdsa.methods.sampling import best, pick
 from jaxdsa.networks.agent import AgentInputs, AgentNetwork, NetworkSpec
 from jaxdsa.networks.mixers import MIXERS, Mixer, Team
+from jaxdsa.networks.moments import STATISTICS
 from jaxdsa.networks.part import Logs, apply, apply_and_log
 from jaxdsa.settings import declared_by_user, part, setting
 
 _RECURRENT_WINDOW = 8
+_SHORT_EPISODE = 8  # if episodes are shorter on average, a sequence of the last rollout misses its last steps
 
 
 class Weights(NamedTuple):
@@ -37,10 +47,12 @@ class Weights(NamedTuple):
 
 class QState(NamedTuple):
     online: Weights
-    target: Weights
+    target: Weights | None
     optimizer: Any
     replay: Buffer
     reward_term: Any
+    statistics: Statistics
+    carry: Any = None  # the core's before the last rollout, if only that is learned from
 
 
 class Utilities(NamedTuple):
@@ -68,8 +80,12 @@ class QLearner(Learner):
     double_q: bool = setting(True, "The online network picks the next action that the target values.")
     n_step: int = setting(1, "Rewards in a target before it bootstraps.", low=1, high=10**6)
     td_lambda: float | None = setting(None, "Use TD(λ) targets, with this λ.", low=0, high=1, static=False)
-    target_period: int = setting(
-        200, "Environment steps between moves of the target network.", low=1, high=10**9, static=False
+    target_period: int | None = setting(
+        200,
+        "Environment steps between moves of the target network; none for no such network.",
+        low=1,
+        high=10**9,
+        static=False,
     )
     target_rate: float = setting(1.0, "Size of such a move: 1 is a hard copy, less is soft.", above=0, high=1)
 
@@ -86,7 +102,7 @@ class QLearner(Learner):
         return *super().privileges, *self.exploration.privileges
 
     @property
-    def _has_memory(self) -> bool:
+    def has_memory(self) -> bool:
         return self.network.recurrent or self.encoder.remembers
 
     def completed(self, given: Mapping[str, Any]) -> Self:
@@ -112,6 +128,8 @@ class QLearner(Learner):
         self.mixer.check()
         if self.reward == "own" and not self.mixer.per_agent:
             raise ConfigError("A mixer learns one value for the team. Use reward=team, or mixer=none.")
+        if self.replay.on_policy:
+            self._check_on_policy()
         if self.n_step > 1 and self.td_lambda is not None:
             raise ConfigError("n_step and td_lambda are two kinds of target. Give only one of them.")
         shortest = 2 if self.td_lambda is not None else self.n_step
@@ -119,21 +137,53 @@ class QLearner(Learner):
             raise ConfigError(
                 f"These targets span {shortest} steps or more. Raise window={self.window} to fit."
             )
-        if self.burn_in and (self.window is None or not self._has_memory):
+        if self.burn_in and (self.window is None or not self.has_memory):
             raise ConfigError(
                 "burn_in needs a window and a memory, such as network=gru. Set those, or burn_in=0."
             )
 
+    def _check_on_policy(self) -> None:
+        if self.window is not None or self.burn_in:
+            raise ConfigError("Without replay a sequence is one rollout. Use window=none and burn_in=0.")
+        if self.batch_size > self.n_envs:
+            raise ConfigError(
+                f"Without replay a batch holds whole environments, so batch_size={self.batch_size} "
+                f"must not exceed n_envs={self.n_envs}."
+            )
+        if self.encoder.remembers:
+            raise ConfigError("An encoder with a memory needs whole episodes. Use replay=uniform.")
+
+    def check_given(self, names: Collection[str]) -> None:
+        super().check_given(names)
+        for cause, holds, idle in (
+            ("replay", self.replay.on_policy, {"buffer"}),
+            ("target_period", self.target_period is None, {"double_q", "target_rate"}),
+        ):
+            if holds and cause not in names and (given := sorted(idle.intersection(names))):
+                raise ConfigError(f"{given[0]} can have no effect with this method's {cause}. Set that too.")
+
+    def batch_shape(self, env: Env) -> BatchShape:
+        if not self.replay.on_policy:
+            return BatchShape(self.batch_size, self.window, self.burn_in)
+        # Each episode that begins takes a row of its own.
+        length = self.rollout_length
+        early = length // _SHORT_EPISODE if env.terminates else 0
+        rows = length - (-length // env.episode_length) + early
+        return BatchShape(self.batch_size, min(rows, 2 * length), 0)
+
+    def smallest_buffer(self, env: Env) -> int:
+        span = (self.batch_shape(env).window or env.episode_length) + self.burn_in + env.records_per_scene + 1
+        rollout = rows_for(env, self.rollout_length) + (env.records_per_scene if self.replay.on_policy else 1)
+        return self.n_envs * max(span, rollout)
+
     def check_task(self, env: Env) -> None:
         super().check_task(env)
-        if self._has_memory and self.window == 1 and not self.burn_in and env.episode_length > 1:
+        if self.has_memory and self.window == 1 and not self.burn_in and env.episode_length > 1:
             raise ConfigError(
                 "A network cannot learn to remember from single steps, and window is 1. "
                 "Raise it, as in window=8 batch_size=8."
             )
-        span = (self.window or env.episode_length) + self.burn_in + env.records_per_scene + 1
-        needed = self.n_envs * max(span, rows_for(env, self.rollout_length) + 1)
-        if self.buffer < needed:
+        if self.buffer < (needed := self.smallest_buffer(env)) and not self.replay.on_policy:
             raise ConfigError(
                 f"buffer={self.buffer:,} cannot hold a rollout and a sequence of each environment. "
                 f"Raise it to {needed:,} or more."
@@ -160,8 +210,24 @@ class QLearner(Learner):
         weights = weights._replace(auxiliary=self.auxiliary.init(key, inputs))
 
         capacity = min(self.buffer // self.n_envs, rows_for(env, steps // self.n_envs))
-        buffer = self.replay.init(env, self.n_envs, capacity, n_rewards)
-        return QState(weights, weights, self.init_optimizer(weights), buffer, self.reward_term.init(env))
+        if self.replay.on_policy:
+            capacity = self.smallest_buffer(env) // self.n_envs
+        return QState(
+            online=weights,
+            target=None if self.target_period is None else weights,
+            optimizer=self.init_optimizer(weights),
+            replay=self.replay.init(env, self.n_envs, capacity, n_rewards),
+            reward_term=self.reward_term.init(env),
+            statistics=self.init_statistics(env),
+            carry=self.agents(env).initial_carry(self.n_envs) if self.replay.on_policy else None,
+        )
+
+    def central_inputs(self, env: Env, view: View) -> dict[str, CentralInput]:
+        inputs = super().central_inputs(env, view)
+        if self.mixer.needs_entities:
+            table, present, *_ = view.entities(env)
+            inputs["entities"] = CentralInput(table, present[..., None], table.shape[-1:])
+        return inputs
 
     def params(self, learner: QState) -> Any:
         return learner.online.agents
@@ -170,7 +236,7 @@ class QLearner(Learner):
         weights = learner.online._replace(
             agents=params, auxiliary=self.auxiliary.warm_started(learner.online.auxiliary)
         )
-        return learner._replace(online=weights, target=weights)
+        return learner._replace(online=weights, target=learner.target and weights)
 
     def inherit(self, learner: QState, donor: QState) -> QState:
         return donor._replace(replay=learner.replay)
@@ -198,7 +264,7 @@ class QLearner(Learner):
     ) -> tuple[Utilities, Utilities, Logs]:
         """Before and after each transition. After it, `next_actions` are valued, or else the greedy ones."""
         network, masks = self.agents(env), batch.views.action_mask[self.burn_in :]
-        carry = network.initial_carry(inputs.first.shape[1])
+        carry = network.initial_carry(inputs.first.shape[1]) if batch.carry is None else batch.carry
         if self.burn_in:
             warmed, _ = apply(network, params, carry, time_slice(inputs, 0, self.burn_in), method="features")
             carry = jax.lax.stop_gradient(jax.tree.map(lambda leaf: leaf[-1], warmed))
@@ -229,25 +295,33 @@ class QLearner(Learner):
         self, env: Env, view: View, features: Array, actions: Array, scores: Array, top: Array | None = None
     ) -> Team:
         """What the mixer gets. `top` is each agent's greedy utility, by default its highest legal score."""
+        entities = view.entities(env) if self.mixer.needs_entities else None
         return Team(
             utilities=pick(scores, actions),
             best=pick(scores, best(scores, view.action_mask)) if top is None else top,
             actions=one_hot(env, actions),
-            state=view.global_state,
+            state=normalized_input(view, "state", view.global_state),
             features=features,
-            entities=view.entities(env) if self.mixer.needs_entities else None,
+            entities=entities and entities._replace(table=normalized_input(view, "entities", entities.table)),
         )
 
     def targets(self, key: Array, env: Env, target: Weights, batch: Batch, online_greedy: Array) -> Array:
         """[L, B, N or 1], given the online network's best actions after each transition."""
         agents_key, mixer_key = jax.random.split(key)
-        after, chosen = time_slice(batch.views, self.burn_in + 1), online_greedy if self.double_q else None
+        chosen = online_greedy if self.double_q else None
         _, later, _ = self.utilities(
             agents_key, env, target.agents, batch, self.inputs(env, batch.views), chosen
         )
-        actions, top = later.greedy if chosen is None else chosen, pick(later.greedy_scores, later.greedy)
+        actions = later.greedy if chosen is None else chosen
+        return self._returns(mixer_key, env, target.mixer, batch, later, actions)
+
+    def _returns(
+        self, key: Array, env: Env, mixer: Any, batch: Batch, later: Utilities, actions: Array
+    ) -> Array:
+        """Targets that bootstrap from the value of `actions` after each transition."""
+        after, top = time_slice(batch.views, self.burn_in + 1), pick(later.greedy_scores, later.greedy)
         team = self.team(env, after, later.features, actions, later.scores, top)
-        values = apply(self.mixer, target.mixer, team, noise=mixer_key).reshape(*batch.valid.shape, -1)
+        values = apply(self.mixer, mixer, team, noise=key).reshape(*batch.valid.shape, -1)
         rewards = jnp.broadcast_to(batch.rewards, values.shape)
         cut = ~jnp.roll(batch.valid, -1, axis=0)[..., None]
         sequence = rewards, values, batch.terminated[..., None], cut
@@ -256,14 +330,18 @@ class QLearner(Learner):
         return losses.lambda_returns(*sequence, self.gamma, self.td_lambda)
 
     def loss(
-        self, weights: Weights, target: Weights, key: Array, env: Env, batch: Batch
+        self, weights: Weights, target: Weights | None, key: Array, env: Env, batch: Batch
     ) -> tuple[Array, tuple[Logs, Array]]:
         """The loss, with its diagnostics and each sequence's mean absolute TD error [B]."""
         keys, before = jax.random.split(key, 3), time_slice(batch.views, self.burn_in, -1)
         now, later, network_logs = self.utilities(
             keys[0], env, weights.agents, batch, self.inputs(env, batch.views)
         )
-        targets = self.targets(keys[1], env, target, batch, later.greedy)
+        if target is None:
+            mixer, later = jax.lax.stop_gradient((weights.mixer, later))
+            targets = self._returns(keys[1], env, mixer, batch, later, later.greedy)
+        else:
+            targets = self.targets(keys[1], env, target, batch, later.greedy)
 
         top = pick(now.greedy_scores, now.greedy)
         played = self.team(env, before, now.features, batch.actions, now.scores, top)
@@ -298,9 +376,12 @@ class QLearner(Learner):
 
     def gradient(self, keys: Array, env: Env, learner: QState, clock: Clock) -> tuple[Weights, Any, Logs]:
         """On one batch from replay: the gradient, the buffer's new priorities, and diagnostics."""
-        shape = BatchShape(self.batch_size, self.window, self.burn_in)
-        batch = self.replay.sample(keys[0], env, learner.replay, shape, clock)
-        batch = batch._replace(views=self.recalled(env, batch.views))
+        batch = self.replay.sample(keys[0], env, learner.replay, self.batch_shape(env), clock)
+        batch = batch._replace(
+            views=self.with_normalized(env, learner.statistics, self.recalled(env, batch.views)),
+            rewards=self.normalized_rewards(learner.statistics, batch.rewards, batch.terminated),
+            carry=jax.tree.map(lambda leaf: leaf[batch.starts[0]], learner.carry),
+        )
         gradient, (logs, errors) = jax.grad(self.at_step(clock.step).loss, has_aux=True)(
             learner.online, learner.target, keys[1], env, batch
         )
@@ -310,23 +391,42 @@ class QLearner(Learner):
         term, trajectory, reward_logs = self.with_reward_term(
             self.reward_term, env, learner.reward_term, self.as_decided(env, trajectory), clock
         )
-        buffer = self.replay.add(learner.replay, trajectory, self.learning_reward(trajectory.reward))
-        learner, logs = self._gradient_steps(
-            key, env, learner._replace(replay=buffer, reward_term=term), clock
+        agents = self.with_statistics_of(env, learner.online.agents, trajectory.view)
+        learner = learner._replace(
+            online=learner.online._replace(agents=agents),
+            replay=self.replay.add(learner.replay, trajectory, self.learning_reward(trajectory.reward)),
+            reward_term=term,
+            statistics=self.statistics_after(env, learner.statistics, trajectory),
+            carry=trajectory.first_memory if self.replay.on_policy else None,
         )
-        online, target = learner.online, learner.target
-        gap = {"target_gap": _distance(online.agents, target.agents)}
+        learner, logs = self._gradient_steps(key, env, learner, clock)
+        learner, gap = self._with_moved_target(learner, clock)
+        logs = self._in_reward_units(logs, learner.statistics)
+        logs = merged(logs, gap, self.exploration.logs(clock), self.replay.logs(learner.replay), reward_logs)
+        return Update(learner, logs)
+
+    def _with_moved_target(self, learner: QState, clock: Clock) -> tuple[QState, Logs]:
+        if learner.target is None or self.target_period is None:
+            return learner, {}
+        gap = {"target_gap": _distance(learner.online.agents, learner.target.agents)}
         # A rollout can step over a multiple of the period, so test for a crossing and not for equality.
         began = clock.step - self.n_envs * self.rollout_length
         due = clock.step // self.target_period > began // self.target_period
-        target = optax.incremental_update(online, target, jnp.where(due, self.target_rate, 0))
-        logs = merged(logs, gap, self.exploration.logs(clock), self.replay.logs(learner.replay), reward_logs)
-        return Update(learner._replace(target=target), logs)
+        target = optax.incremental_update(learner.online, learner.target, jnp.where(due, self.target_rate, 0))
+        return learner._replace(target=target), gap
+
+    def _in_reward_units(self, logs: Logs, statistics: Statistics) -> Logs:
+        """The diagnostics that are values, as they would be without `normalize_rewards`."""
+        if (units := statistics.rewards) is None:
+            return logs
+        size = jnp.where(units.gain > 0, 1 / (self.reward_scale * units.gain), 0)
+        levels = {"td_error": 0, "q": units.level(self.gamma), "target": units.level(self.gamma)}
+        return logs | {name: level + size * logs[name] for name, level in levels.items() if name in logs}
 
     def _gradient_steps(self, key: Array, env: Env, learner: QState, clock: Clock) -> tuple[QState, Logs]:
         """`replay_ratio` steps and the means of their diagnostics; before `warmup` none, and NaN."""
         keys = jax.random.split(key, (self.replay_ratio, 2))
-        rows = self.batch_size * (self.window or env.episode_length) * env.n_agents
+        rows = self.batch_size * (self.batch_shape(env).window or env.episode_length) * env.n_agents
         gradient_of = in_turn_if_large(type(self).gradient, rows)
 
         def with_trained(online: Weights, optimizer: Any, priorities: Any) -> QState:
@@ -356,6 +456,7 @@ class QLearner(Learner):
 
 def _distance(online: Any, target: Any) -> Array:
     """How far the online weights are from the target's, as a share of the online weights' norm."""
+    online, target = (each | {STATISTICS: None} for each in (online, target))
     return optax.tree.norm(optax.tree.sub(online, target)) / optax.tree.norm(online)
 
 

@@ -22,6 +22,7 @@ class Recipe(NamedTuple):
 
 _BOLTZMANN = {"exploration": "boltzmann"}
 _REFIL = {"encoder": "entities", "mixer": "attention", "auxiliary": "imagined_groups"}
+_PQN = {"mixer": "vdn", "replay": "last_rollout", "target_period": None, "layer_norm": True}
 _ADHOC = {
     **{"encoder": "channels", "head": "per_channel", "agent_id": False, "critic": "local", "reward": "own"},
     **{"reward_term": "difference", "auxiliary": "imitation", "tasks": "varied"},
@@ -51,6 +52,7 @@ _ROWS: dict[str, tuple] = {
     "qtran": (QLearner, "A free joint value that the utilities are tied to", {"mixer": "qtran"}),
     "refil": (QLearner, "Attention QMIX with imagined groups of entities", _REFIL),
     "qdn": (QLearner, "Noisy dueling value decomposition", {"mixer": "qdn"}),
+    "pqn": (QLearner, "VDN with no replay and no target network", _PQN),
     "adhoc": (ActorCritic, "One policy without IDs, for any number of radios and any band", _ADHOC),
     "ippo": (
         ActorCritic,

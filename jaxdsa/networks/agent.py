@@ -13,6 +13,7 @@ from jaxdsa.networks.cores import Core, FeedForward
 from jaxdsa.networks.encoders import Encoder
 from jaxdsa.networks.heads import DenseHead, Head, Rule
 from jaxdsa.networks.layers import Dense, uniform
+from jaxdsa.networks.moments import STATISTICS, Moments, measurements, normalized
 from jaxdsa.networks.part import LOGGED, returned
 
 
@@ -26,6 +27,7 @@ class NetworkSpec:
     head: Head = dataclasses.field(default_factory=DenseHead)
     layers: int = 1
     head_layers: int = 0
+    layer_norm: bool = False
     shared: bool = True
     id_scale: float = 0.0  # 0 for no IDs
     gain: float = 1.0  # of the output layer's initial weights
@@ -55,9 +57,9 @@ class _Body(nn.Module):
         _require_vectors(spec.encoder, x, agents)
         if inputs.last_action is not None:
             x = jnp.concatenate([x, inputs.last_action], axis=-1)
-        x = nn.relu(Dense(spec.hidden)(x) + identity)
-        for _ in range(spec.layers - 1):
-            x = nn.relu(Dense(spec.hidden)(x))
+        for layer in range(spec.layers):
+            x = Dense(spec.hidden)(x) if layer else Dense(spec.hidden)(x) + identity
+            x = nn.relu(nn.LayerNorm(epsilon=1e-3)(x) if spec.layer_norm else x)
         core = spec.sized(spec.core, parent=self)
         carries, x = returned(core, core(carry, x, inputs.first, inputs.alive), "carries", "features")
         _require_vectors(spec.core, x, agents)
@@ -92,6 +94,8 @@ class AgentNetwork(nn.Module):
     def features(self, carry: Any, inputs: AgentInputs) -> tuple[Any, Array]:
         """The carry after each step and the features [T, ..., N, F], from the carry [..., N, ...] before."""
         identity = jnp.zeros((self.spec.n_agents, 1), jnp.float32) if self.identity is None else self.identity
+        if moments := self.variables.get(STATISTICS):
+            inputs = inputs._replace(observed=normalized(inputs.observed, dict(moments)))
         if self.spec.shared:
             return self.body(identity, carry, inputs)
         axis = inputs.first.ndim - 1
@@ -140,6 +144,41 @@ class AgentNetwork(nn.Module):
         return jax.tree.map(lambda leaf: jnp.broadcast_to(leaf, (*batch, *leaf.shape)), carry)
 
     @nn.nowrap
+    def with_blank_statistics(self, params: Any, inputs: AgentInputs) -> Any:
+        """`params` with moments by which `features` normalises what the encoder gets."""
+        if not self.spec.encoder.normalized:
+            return params
+        # Moments of its own hide what is constant for an agent, so only one that knows its ID can have them.
+        rows = self.spec.n_agents if self._identified else 1
+        counted, agents = self._counted(inputs).ndim, inputs.alive.ndim
+        blank = {
+            name: Moments.blank(rows, *[1] * (counted - agents), *leaf.shape[counted:])
+            for name, leaf in measurements(inputs.observed).items()
+        }
+        return params | {STATISTICS: blank}
+
+    @nn.nowrap
+    def with_statistics_of(self, params: Any, inputs: AgentInputs) -> Any:
+        """`params` with these inputs added to their moments, if they have any."""
+        if STATISTICS not in params:
+            return params
+        counted = self._counted(inputs)
+        moments = {
+            name: params[STATISTICS][name].including(leaf, _followed_by_axes(counted, leaf.ndim))
+            for name, leaf in measurements(inputs.observed).items()
+        }
+        return params | {STATISTICS: moments}
+
+    @nn.nowrap
+    def _counted(self, inputs: AgentInputs) -> Array:
+        rows = self.spec.encoder.real_rows(inputs.observed)
+        return inputs.alive if rows is None else inputs.alive[..., None] & rows
+
+    @property
+    def _identified(self) -> bool:
+        return bool(self.spec.id_scale) or not self.spec.shared
+
+    @nn.nowrap
     def with_raised_score(self, params: Any, action: int, amount: float) -> Any:
         """`params` with the score of `action` raised by `amount`, or None if the head cannot do that."""
         head = self.spec.sized(self.spec.head).with_raised_score(
@@ -161,7 +200,13 @@ class AgentNetwork(nn.Module):
             name: jax.tree.map(own, tree) if name == "identity" or not self.spec.shared else tree
             for name, tree in params["params"].items()
         }
+        if STATISTICS in params and self._identified:
+            params = params | {STATISTICS: jax.tree.map(own, params[STATISTICS])}
         return self.clone(spec=dataclasses.replace(self.spec, n_agents=1)), params | {"params": weights}
+
+
+def _followed_by_axes(mask: Array, ndim: int) -> Array:
+    return mask.reshape(*mask.shape, *[1] * (ndim - mask.ndim))
 
 
 def _each_agent(module: nn.Module, arguments: tuple, in_axes: tuple[int, ...], out_axis: int) -> Any:

@@ -21,6 +21,8 @@ _STEEPNESS = 3.0  # a settled radio needs logits far apart, which small steps wo
 class ChannelEncoder(Encoder):
     """A memory of each channel. The vector holds the radio's own record and that of its landmark channels."""
 
+    normalized: ClassVar[bool] = False  # its numbers are shares and logarithms of counts already
+
     def inputs(self, env: Env, view: View) -> Heard:
         return env.heard(view.obs, view.action_mask)
 

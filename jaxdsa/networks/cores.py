@@ -95,7 +95,9 @@ class MinGRU(Core):
     @nn.compact
     def __call__(self, carry: Array, features: Array, first: Array, alive: Array) -> tuple[Array, Array]:
         candidate, update, output = jnp.split(Dense(3 * self.hidden)(features), 3, axis=-1)
-        update, output = gru.sigmoid(update), gru.sigmoid(output)
+        # Units start out remembering for 2 to 50 steps. At 2 for all, no gradient would reach a distant cue.
+        update = gru.sigmoid(update - jnp.linspace(0, 4, self.hidden, dtype=jnp.float32))
+        output = gru.sigmoid(output)
 
         def one_step(state: Array, terms: tuple[Array, Array]) -> tuple[Array, Array]:
             state = terms[0] * state + terms[1]

@@ -1,6 +1,6 @@
 """Encoders: from what an agent observes to one vector, which the agent network's dense layers take."""
 
-from typing import Any, NamedTuple
+from typing import Any, ClassVar, NamedTuple
 
 import flax.linen as nn
 from jax import Array
@@ -15,6 +15,8 @@ from jaxdsa.settings import setting
 class Encoder(AgentPart):
     """Subclass this and define `inputs`, `__call__` or both. As it is, it passes the observation on."""
 
+    normalized: ClassVar[bool] = True  # with `normalize_inputs`, `__call__` gets its floats normalised
+
     def inputs(self, env: Env, view: View) -> Any:
         """Arrays [T, ..., N, ...] from views [T, ...]. No weights can be used here."""
         return view.obs
@@ -22,6 +24,10 @@ class Encoder(AgentPart):
     def __call__(self, inputs: Any) -> Array:
         """Features [T, ..., N, F], of any width."""
         return inputs
+
+    def real_rows(self, inputs: Any) -> Array | None:
+        """If the inputs are like rows [..., N, M, G], which then share their moments: those that count."""
+        return None
 
     def initial_memory(self, n_agents: int) -> Any:
         """Arrays [N, ...] that `remember` starts from in each episode, and when an agent comes back."""
@@ -56,6 +62,9 @@ class EntityAttention(Encoder):
     def inputs(self, env: Env, view: View) -> SeenEntities:
         entities = view.entities(env)
         return SeenEntities(entities.seen, entities.seen_index >= 0)
+
+    def real_rows(self, inputs: SeenEntities) -> Array:
+        return inputs.visible
 
     @nn.compact
     def __call__(self, inputs: SeenEntities) -> Array:

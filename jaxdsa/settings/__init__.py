@@ -21,12 +21,14 @@ from jaxdsa.settings.declare import (
     values,
 )
 from jaxdsa.settings.files import DataFile, file_type
+from jaxdsa.settings.options import Options
 from jaxdsa.settings.validate import build, default_instance, find_class, import_object, parse, with_parts
 
 __all__ = [
     "NOT_A_SETTING",
     "DataFile",
     "Declaration",
+    "Options",
     "Settings",
     "as_arrays",
     "build",

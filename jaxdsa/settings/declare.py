@@ -12,6 +12,7 @@ import numpy as np
 
 from jaxdsa.errors import ConfigError, unknown
 from jaxdsa.settings.files import DataFile
+from jaxdsa.settings.options import Options
 
 T = TypeVar("T")
 NOT_A_SETTING = {"setting": None}  # the metadata of a field that its owner fills in
@@ -82,7 +83,7 @@ class Settings:
         redeclare(cls)
         dataclasses.dataclass(frozen=True, kw_only=True)(cls)
         leaves = [name for name, field in fields_of(cls).items() if not field.static]
-        static = [name for name, field in fields_of(cls).items() if field.static]
+        static = [field.name for field in dataclasses.fields(cls) if field.name not in leaves]  # type: ignore[arg-type]
         parts = [name for name, field in fields_of(cls).items() if field.parts]
 
         def flatten(owner: Any) -> tuple[list, tuple]:
@@ -241,6 +242,8 @@ def values(owner: Any) -> dict[str, Any]:
             return names.get(type(value), f"{type(value).__module__}:{type(value).__qualname__}")
         if isinstance(value, DataFile):
             return str(value)
+        if isinstance(value, Options):
+            return dict(value)
         return [plain(item, None) for item in value] if isinstance(value, tuple) else value
 
     return {name: plain(getattr(holder, path[-1]), each.parts) for name, path, each, holder in walk(owner)}

@@ -4,7 +4,7 @@ import dataclasses
 import functools
 import importlib
 import typing
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from pathlib import Path
 from typing import Annotated, Any, TypeVar
 
@@ -15,6 +15,7 @@ import pydantic
 from jaxdsa.errors import ConfigError, unknown
 from jaxdsa.settings.declare import Declaration, declarations, declared_by_user, fields_of, walk
 from jaxdsa.settings.files import file_type
+from jaxdsa.settings.options import Options
 
 T = TypeVar("T")
 _LARGEST = 1e30  # leaves become float32
@@ -54,6 +55,8 @@ def parse(name: str, declaration: Declaration, raw: Any) -> Any:
             return raw
         find_class(name, raw, declaration.parts, base)
         return raw.strip().lower() if isinstance(raw, str) and ":" not in raw else raw
+    if declaration.type is Options:
+        return Options(raw)
     value = raw.tolist() if isinstance(raw, np.ndarray | np.generic | jax.Array) else raw
     kinds = (declaration.type, *typing.get_args(declaration.type))
     if isinstance(value, str) and type(None) in kinds and value.lower() in ("none", "null"):
@@ -135,8 +138,17 @@ def with_parts(cls: type[T], chosen: Mapping[str, Any]) -> tuple[T, set[tuple[st
     return built, ready_made
 
 
-def build(cls: type[T], label: str, given: Mapping[str, Any], preset: Mapping[str, Any] | None = None) -> T:
-    """A checked instance of `cls`. `given` wins over `preset`, which may name parts not in use."""
+def build(
+    cls: type[T],
+    label: str,
+    given: Mapping[str, Any],
+    preset: Mapping[str, Any] | None = None,
+    derive: Callable[[T], T] = lambda built: built,
+) -> T:
+    """A checked instance of `cls`. `given` wins over `preset`, which may name parts not in use.
+
+    `derive` fills in further settings before the check.
+    """
     preset = preset or {}
     built: Any
     built, ready_made = with_parts(cls, {**preset, **given})
@@ -160,5 +172,6 @@ def build(cls: type[T], label: str, given: Mapping[str, Any], preset: Mapping[st
             if name in declared and not declared[name].parts
         }
     ).completed(given)
+    built = derive(built)
     built.check()
     return built

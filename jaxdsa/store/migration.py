@@ -17,6 +17,9 @@ if TYPE_CHECKING:
 # Arrays of a training state that format 1 did not have. Each starts at 0.
 _ADDED_TO_STATE = {"broken_rule", "safest", "diagnostics"}
 
+# What a learner of format 1 did, where today's has a setting.
+PLAIN_LEARNER = {"normalize_inputs": False, "normalize_rewards": False, "layer_norm": False}
+
 # The defaults that a record is read against. That of any other setting is None.
 _DSA: dict[str, Any] = {
     **{"n_agents": 10, "n_channels": 8, "p_on": 0.3, "p_off": 0.5, "mean_gain": 10, "noise": 0.1},
@@ -55,11 +58,11 @@ def migrate_meta(meta: dict[str, Any]) -> dict[str, Any]:
     return meta
 
 
-def implied_parts(method: Collection[str]) -> dict[str, str]:
-    """The parts that format 1 did not name, for a method that has these settings."""
-    if not {"id_scale", "head_layers", "max_grad_norm"} <= set(method):  # no learner
+def implied_parts(method: Collection[str]) -> dict[str, Any]:
+    """The parts and switches that format 1 did not name, for a method that has these settings."""
+    if not _is_learner(method):
         return {}
-    parts = {
+    parts = PLAIN_LEARNER | {
         "encoder": "dense",
         "head": "dense",
         "auxiliary": "none",
@@ -69,6 +72,10 @@ def implied_parts(method: Collection[str]) -> dict[str, str]:
     if {"heads", "imagine_weight"} <= set(method):
         parts |= {"encoder": "entities", "auxiliary": "imagined_groups"}
     return parts | ({"replay": "uniform"} if "replay_ratio" in method else {})
+
+
+def _is_learner(settings: Collection[str]) -> bool:
+    return {"id_scale", "head_layers", "max_grad_norm"} <= set(settings)
 
 
 def without_implied(env: Mapping[str, Any], method: Mapping[str, Any]) -> tuple[dict, dict]:
@@ -122,6 +129,12 @@ def _has_queues(settings: Collection[str]) -> bool:
 
 def migrate_config(config: dict[str, Any]) -> dict[str, Any]:
     """From the content of config.yaml. `delay` counted only the packets that were delivered."""
+    methods = config.get("method")
+    for entry in methods if isinstance(methods, list) else ():
+        if isinstance(entry, dict) and _is_learner(
+            [*entry, *(k for case in entry.get("cases", []) for k in case)]
+        ):
+            entry |= PLAIN_LEARNER | entry
     then = {"delay_over": "delivered"}
     entries = config.get("env")
     for entry in entries if isinstance(entries, list) else ():

@@ -31,10 +31,13 @@ class Episodes(NamedTuple):
     running: Array
 
     @classmethod
-    def open(cls, key: Array, numbers: Array, env: Env, method: Method, policy: Policy) -> "Episodes":
+    def open(
+        cls, key: Array, numbers: Array, env: Env, method: Method, policy: Policy, wanted: Array | bool = True
+    ) -> "Episodes":
+        running = jnp.broadcast_to(wanted, numbers.shape)
         keys = jax.vmap(lambda number: jax.random.split(jax.random.fold_in(key, number), 3))(numbers)
-        envs = jax.vmap(reset_env, (0, None, None))(ordinary(keys[:, 0]), env, method)
-        return cls(keys[:, 1:], jax.vmap(lambda _: policy.memory)(numbers), envs, jnp.ones(len(keys), bool))
+        envs = jax.vmap(reset_env, (0, None, None, 0))(ordinary(keys[:, 0]), env, method, running)
+        return cls(keys[:, 1:], jax.vmap(lambda _: policy.memory)(numbers), envs, running)
 
     def step(
         self, time: Array, env: Env, method: Method, params: Any
@@ -78,8 +81,12 @@ def unless_broken(scores: dict[str, Array], broken_rule: Array) -> dict[str, Arr
     return {name: jnp.where(broken_rule > 0, jnp.nan, value) for name, value in scores.items()}
 
 
-def count_rounds(n_episodes: int) -> int:
-    return math.ceil(n_episodes / SIDE_BY_SIDE)
+def side_by_side(env: Env) -> int:
+    return min(SIDE_BY_SIDE, env.max_side_by_side or SIDE_BY_SIDE)
+
+
+def count_rounds(env: Env, n_episodes: int) -> int:
+    return math.ceil(n_episodes / side_by_side(env))
 
 
 def _picture(env: Env, envs: RolloutState, actions: Array) -> dict[str, Array]:
@@ -91,7 +98,7 @@ def start(key: Array, env: Env, method: Method, policy: Policy, n_episodes: int)
     if n_episodes < 1:
         raise ConfigError(f"Evaluation needs at least one episode, not {n_episodes}.")
     key, (env, method) = unrolled(key), as_arrays((env, method))
-    numbers = jnp.arange(math.ceil(n_episodes / count_rounds(n_episodes)))
+    numbers = jnp.arange(math.ceil(n_episodes / count_rounds(env, n_episodes)))
     blank = jax.eval_shape(lambda: Episodes.open(key, numbers, env, method, policy))
     picture = jax.eval_shape(_picture, env, blank.envs, blank.envs.view.last_action)
     rows, nothing = min(env.episode_length, _PICTURED_STEPS) + 1, zero_sums(len(metric_names(env)))
@@ -107,8 +114,11 @@ def play_steps(evaluation: Evaluation, round_: Array, first: Array | int, stop: 
     env, method, policy = evaluation.env, evaluation.method, evaluation.policy
     width, unpictured = len(evaluation.episodes.running), len(evaluation.pictures["actions"]) - 1
     numbers = round_ * width + jnp.arange(width)
-    opened = Episodes.open(evaluation.key, numbers, env, method, policy)
-    fresh = opened._replace(running=numbers < evaluation.n_episodes), zero_sums(len(metric_names(env)))
+    wanted = (numbers < evaluation.n_episodes) & (first == 0)
+    fresh = (
+        Episodes.open(evaluation.key, numbers, env, method, policy, wanted),
+        zero_sums(len(metric_names(env))),
+    )
     current = jax.tree.map(
         lambda new, old: jnp.where(first == 0, new, old), fresh, (evaluation.episodes, evaluation.this_round)
     )
@@ -147,7 +157,7 @@ def play_round(evaluation: Evaluation, round_: Array) -> Evaluation:
 
 
 def play_all(evaluation: Evaluation) -> Verdict:
-    rounds = count_rounds(evaluation.n_episodes)
+    rounds = count_rounds(evaluation.env, evaluation.n_episodes)
     return jax.lax.fori_loop(0, rounds, lambda number, begun: play_round(begun, number), evaluation).verdict()
 
 

@@ -11,6 +11,7 @@ from jax import Array
 from jaxdsa.envs import Env
 from jaxdsa.errors import ConfigError
 from jaxdsa.methods.protocol import Method, Policy, Trajectory, Update
+from jaxdsa.methods.sizing import for_budget
 from jaxdsa.settings import as_arrays, has_users_code
 from jaxdsa.training import evaluation
 from jaxdsa.training.budget import (
@@ -51,7 +52,7 @@ def init_from(
     eval_points: int,
     start_from: Policy | None,
 ) -> TrainState:
-    env, method = as_arrays((env, method))
+    env, method = as_arrays((env, for_budget(method, env, steps)))
     n_updates = count_updates(method, steps)
     total, n_points = n_updates * steps_per_update(method), len(point_ends(n_updates))
     learner_key, memory_key, method_key = jax.random.split(keys.method, 3)
@@ -62,7 +63,7 @@ def init_from(
         method=method,
         streams=keys._replace(method=method_key),
         updates_done=jnp.int32(0),
-        envs=reset_envs(keys.task, played, method, jnp.int32(0)),
+        envs=reset_envs(keys.task, played, method, jnp.int32(0), jnp.ones(method.n_envs, bool)),
         memory=jax.vmap(lambda key: method.begin(key, played, total))(
             jax.random.split(memory_key, method.n_envs)
         ),

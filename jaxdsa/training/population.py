@@ -12,6 +12,7 @@ from jax import Array
 from jaxdsa.envs import Env
 from jaxdsa.errors import ConfigError, unknown
 from jaxdsa.methods.protocol import Method, Policy
+from jaxdsa.methods.sizing import for_budget
 from jaxdsa.settings import Declaration, as_arrays, declarations, parse, read
 from jaxdsa.training import loop, result
 from jaxdsa.training.budget import count_updates, updates_per_point
@@ -113,7 +114,7 @@ def init(
     start_from: Policy | None = None,
 ) -> PopulationState:
     """Members have their own weights and choices, but meet the same episodes, which makes ranks fair."""
-    options = eval_episodes, eval_points, start_from
+    options, method = (eval_episodes, eval_points, start_from), for_budget(method, env, steps)
     population.check_budget(count_updates(method, steps))
     shared, method = streams(key), as_arrays(method)
     ranking_key, members_key = jax.random.split(shared.method)

@@ -44,8 +44,8 @@ def _rollout_state(
     return RolloutState(state, view, env.record(state, ts), earned)
 
 
-def reset_env(key: Array, env: Env, method: Method) -> RolloutState:
-    state, ts = env.reset(key)
+def reset_env(key: Array, env: Env, method: Method, wanted: Array | bool = True) -> RolloutState:
+    state, ts = env.reset_if(key, wanted)
     no_action = jnp.full(env.n_agents, -1, jnp.int32)
     return _rollout_state(env, state, visible(method, ts), no_action, jnp.int32(0), jnp.float32(0))
 
@@ -86,10 +86,10 @@ def task_keys(key: Array, env: Env, n_envs: int, times: Array, reset: bool) -> A
     return ordinary(jax.vmap(jax.vmap(lambda index: jax.random.fold_in(key, index)))(2 * slot + reset))
 
 
-def reset_envs(key: Array, env: Env, method: Method, time: Array) -> RolloutState:
-    """A new episode in each environment, `time` steps into each."""
+def reset_envs(key: Array, env: Env, method: Method, time: Array, wanted: Array) -> RolloutState:
+    """A new episode in each environment that is `wanted`, `time` steps into each."""
     keys = task_keys(key, env, method.n_envs, time[None], reset=True)[0]
-    return jax.vmap(reset_env, (0, None, None))(keys, env.at_step(time * method.n_envs), method)
+    return jax.vmap(reset_env, (0, None, None, 0))(keys, env.at_step(time * method.n_envs), method, wanted)
 
 
 def roll_out(
@@ -112,7 +112,7 @@ def roll_out(
     aligned = env.episode_step % length == 0
 
     def restart(envs: RolloutState, done: Array, time: Array) -> RolloutState:
-        fresh = reset_envs(task_key, env, method, time)
+        fresh = reset_envs(task_key, env, method, time, done)
         return jax.tree.map(lambda new, old: jax.vmap(jnp.where)(done, new, old), fresh, envs)
 
     def step(

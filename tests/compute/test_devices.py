@@ -6,6 +6,7 @@ import jax
 import pytest
 
 from jaxdsa.compute import devices
+from jaxdsa.machine import cores
 
 
 def after(code, tmp_path, **variables):
@@ -18,7 +19,7 @@ def after(code, tmp_path, **variables):
 
 def test_setup_makes_a_device_of_each_core_unless_jax_has_started_or_the_user_has_chosen(tmp_path):
     count, cache = after("jaxdsa.setup(); jaxdsa.setup()", tmp_path)
-    assert count == devices.cores() and cache.endswith("jaxdsa")
+    assert count == cores() and cache.endswith("jaxdsa")
     assert after("jax.devices(); jaxdsa.setup()", tmp_path)[0] == 1
     chosen = {"JAX_NUM_CPU_DEVICES": "5", "JAX_COMPILATION_CACHE_DIR": "mine"}
     assert after("jaxdsa.setup()", tmp_path, **chosen) == (5, "mine")
@@ -27,7 +28,7 @@ def test_setup_makes_a_device_of_each_core_unless_jax_has_started_or_the_user_ha
 @pytest.fixture
 def machine(tmp_path, monkeypatch):
     """Writes files into a made-up root folder."""
-    monkeypatch.setattr(devices, "_ROOT", tmp_path)
+    monkeypatch.setattr("jaxdsa.machine.ROOT", tmp_path)
 
     def add(files):
         for name, text in files.items():
@@ -39,7 +40,7 @@ def machine(tmp_path, monkeypatch):
 
 def test_the_limits_of_a_container_count(machine):
     machine({"sys/fs/cgroup/cpu.max": "50000 100000\n", "sys/fs/cgroup/memory.max": "1000000\n"})
-    assert (devices.cores(), devices.host_memory()) == (1, 1_000_000)
+    assert (cores(), devices.host_memory()) == (1, 1_000_000)
     machine({"sys/fs/cgroup/memory.max": "max\n"})
     assert devices.host_memory() > 1_000_000
 

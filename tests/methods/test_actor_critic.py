@@ -8,7 +8,7 @@ from jaxdsa import ConfigError, make_method
 from jaxdsa.methods.actor_critic import Pair
 from jaxdsa.methods.return_scale import ReturnScale
 from jaxdsa.methods.sampling import policy
-from tests.probes import KEY, Counter, at, joined, quick, random_like, rollouts
+from tests.probes import KEY, Counter, at, joined, plain, quick, random_like, rollouts
 
 ENV = Counter(episode_length=3, end_chance=0.2)
 SHAPE = {"network": "gru", "hidden": 8, "n_envs": 3, "rollout_length": 5, "last_action": True}
@@ -37,7 +37,7 @@ def test_the_first_ratio_is_one_across_episodes_and_rollouts():
 @functools.cache
 def frozen_ippo():
     """Rollouts of a learner that does not learn, and what `prepare` makes of them."""
-    method = make_method("ippo", ENV, **SHAPE, **RAW, lr=0.0, epochs=1)
+    method = plain("ippo", ENV, **SHAPE, **RAW, lr=0.0, epochs=1)
 
     @quick
     def run():
@@ -86,9 +86,7 @@ def test_a_dead_agent_does_not_move_the_policy():
 
 def test_the_sampled_baseline_averages_to_the_exact_one():
     _, _, trajectory, _ = frozen_ippo()
-    lite, full = (
-        make_method(name, ENV, **RAW, hidden=8, critic_hidden=[8]) for name in ("coma_lite", "coma_full")
-    )
+    lite, full = (plain(name, ENV, **RAW, hidden=8, critic_hidden=[8]) for name in ("coma_lite", "coma_full"))
     state = random_like(jax.eval_shape(lambda: full.init(KEY, ENV, 1_000)), scale=0.5)
     state = state._replace(scale=ReturnScale(3.0, 4.0, 1.0))
 

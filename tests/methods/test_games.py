@@ -10,9 +10,10 @@ import pytest
 import jaxdsa
 from jaxdsa import make_env
 from jaxdsa.methods.learner import blank_view
+from jaxdsa.methods.presets.published import RAW_UNITS
 from jaxdsa.methods.q_learning import QLearner
 from jaxdsa.settings import build
-from tests.probes import KEY, quick, trained
+from tests.probes import KEY, in_task_units, quick, trained
 
 SETTINGS = {
     "hidden": 16,
@@ -44,8 +45,10 @@ def learn(game, **settings):
         state = trained(key, env, method, STEPS)
         weights = state.learner.online
         _, features, q = method.agents(env).apply(weights.agents, None, method.inputs(env, view), None)
-        team = method.team(env, view, features, jnp.broadcast_to(actions, view.alive.shape), q)
+        seen = method.with_normalized(env, state.learner.statistics, view)
+        team = method.team(env, seen, features, jnp.broadcast_to(actions, view.alive.shape), q)
         table = method.mixer.apply(weights.mixer, team).reshape(env.tables.shape)
+        table = in_task_units(method, state.learner, table) if method.normalize_rewards else table
         return jaxdsa.finish(state, eval_episodes=1).evaluation["return"], table
 
     return jax.device_get(quick(lambda keys: jax.lax.map(run, keys))(jax.random.split(KEY, SEEDS)))
@@ -75,7 +78,7 @@ def test_vdn_is_the_least_squares_fit_of_the_non_monotonic_game():
 
 def test_qtran_finds_8_in_the_non_monotonic_game():
     # Small steps can stall where each agent's utilities tie: both have to turn to action 0 at once.
-    steps = {"lr": 0.03, "lr_decay": 0.0, "batch_size": 32, "replay_ratio": 2}
+    steps = {"lr": 0.03, "lr_decay": 0.0, "batch_size": 32, "replay_ratio": 2} | RAW_UNITS
     earned, tables = learn("non_monotonic", mixer="qtran", mixer_hidden=16, nopt_weight=1.0, **steps)
     assert earned.tolist() == [8] * SEEDS
     assert_near(np.median(tables, axis=0), [[8, -12, -12], [-12, 0, 0], [-12, 0, 0]], 1.5)

@@ -10,10 +10,11 @@ import jaxdsa
 from jaxdsa import make_env, make_method
 from jaxdsa.methods import preset_used
 from jaxdsa.methods.protocol import Clock
+from jaxdsa.networks.moments import STATISTICS
 from tests.probes import KEY, LEARNERS, Counter, method_with, quick
 
 TASKS = {"dsa": make_env("dsa", n_agents=3, n_channels=4), "matrix": make_env("matrix", game="two_step")}
-SMALL = {"hidden": 16, "mixer_hidden": 16, "batch_size": 8, "warmup": 0}
+SMALL = {"hidden": 16, "mixer_hidden": 16, "batch_size": 4, "warmup": 0}
 PAIRINGS = [
     (name, task, preset)
     for name in LEARNERS
@@ -23,25 +24,30 @@ PAIRINGS = [
 
 
 def unmoved(env, method):
-    """The trainable arrays that the first update leaves as they were."""
+    """The trainable arrays that the first updates leave alone. Inputs are 0 until they have moments."""
 
     def weights(state):
         return state.learner.online if hasattr(state.learner, "online") else state.learner.params
 
     @quick
     def first_update():
-        state = jaxdsa.init(KEY, env, method, method.min_steps)
-        return weights(state), weights(jaxdsa.step(state))
+        count = 4 if method.normalize_inputs else 1
+        state = jaxdsa.init(KEY, env, method, count * method.n_envs * method.rollout_length)
+        return weights(state), weights(
+            jax.lax.fori_loop(0, state.n_updates, lambda _, now: jaxdsa.step(now), state)
+        )
 
     before, after = jax.device_get(first_update())
     assert all(np.isfinite(leaf).all() for leaf in jax.tree.leaves(after))
     same = jax.tree.leaves_with_path(jax.tree.map(np.array_equal, before, after))
-    return [jax.tree_util.keystr(path, simple=True, separator="/") for path, equal in same if equal]
+    paths = [jax.tree_util.keystr(path, simple=True, separator="/") for path, equal in same if equal]
+    return [path for path in paths if STATISTICS not in path]
 
 
 @pytest.mark.parametrize(("name", "task", "preset"), PAIRINGS)
 def test_an_update_moves_every_weight(name, task, preset):
-    still = unmoved(TASKS[task], method_with(name, TASKS[task], preset, **SMALL))
+    sizes = {"n_envs": 4, "rollout_length": 8} if task == "matrix" else {}
+    still = unmoved(TASKS[task], method_with(name, TASKS[task], preset, **SMALL, **sizes))
     if (name, task) == ("refil", "matrix"):
         # All entities are alike here, so attention has no choice for its queries and keys to affect.
         still = [path for path in still if not re.search(r"ttention(_0)?/Dense_[12]/kernel", path)]
@@ -67,7 +73,10 @@ def test_an_update_moves_every_weight(name, task, preset):
     ],
 )
 def test_so_it_does_with_parts_that_no_preset_uses(name, settings):
-    assert unmoved(Counter(), method_with(name, Counter(), **SMALL, **settings)) == []
+    assert (
+        unmoved(Counter(), method_with(name, Counter(), **SMALL, **settings, n_envs=2, rollout_length=8))
+        == []
+    )
 
 
 @pytest.mark.parametrize("task", ["island", "smax"])
@@ -80,7 +89,12 @@ def test_every_learner_has_a_valid_tuned_preset_on_the_qdn_papers_tasks(task):
 @pytest.mark.parametrize(("name", "task"), [("qdn", "island"), ("refil", "smax")])
 def test_an_update_moves_every_weight_on_the_qdn_papers_tasks(name, task):
     env = make_env(task, **{"map": "3s_vs_5z"} if task == "smax" else {})
-    assert unmoved(env, make_method(name, env, n_envs=2, rollout_length=16, buffer=200, **SMALL)) == []
+    assert (
+        unmoved(
+            env, make_method(name, env, n_envs=2, rollout_length=16, buffer=200, **SMALL | {"batch_size": 8})
+        )
+        == []
+    )
 
 
 @pytest.mark.parametrize(("name", "factor", "decays"), [("vdn", 0.997, 997), ("vdn_boltzmann", 0.995, 459)])

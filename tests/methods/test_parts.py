@@ -15,7 +15,7 @@ from jaxdsa.methods.parts.replay import Prioritized
 from jaxdsa.methods.protocol import Clock
 from jaxdsa.settings import values
 from tests.own_parts import LSTM, InTurn, OneStep, Predict, Prefer, Recent, Squares
-from tests.probes import KEY, PROBES, Counter, at, quick, rollouts
+from tests.probes import KEY, PROBES, Counter, at, plain, quick, rollouts
 
 COMMON = {"encoder": Squares, "network": LSTM, "auxiliary": Predict, "reward_term": Prefer, "hidden": 16}
 COMMON |= {"lr": 0.01, "gamma": 0.0, "n_envs": 4, "rollout_length": 6, "last_action": True}
@@ -76,7 +76,7 @@ def test_a_head_that_chooses_in_turn_parts_agents_that_nothing_else_tells_apart(
 
 
 def diagnostics(name, env, steps, **settings):
-    method = make_method(name, env, hidden=8, n_envs=4, rollout_length=4, **settings)
+    method = plain(name, env, hidden=8, n_envs=4, rollout_length=4, **settings)
     curve = jax.device_get(quick(lambda: jaxdsa.train(KEY, env, method, steps, 1).curve)())
     return {key.removeprefix("learn_"): value for key, value in curve.items()}
 
@@ -278,7 +278,7 @@ class Projected(jaxdsa.Encoder):
 
 
 def test_a_parts_constants_are_not_trained():
-    method = make_method("mappo", Counter(), encoder=Projected, hidden=4, rollout_length=6, lr=0.1)
+    method = plain("mappo", Counter(), encoder=Projected, hidden=4, rollout_length=6, lr=0.1)
     before = quick(lambda: jaxdsa.init(KEY, Counter(), method, 12))()
     same = jax.tree.map(np.array_equal, before.policy.params, quick(jaxdsa.step)(before).policy.params)
     assert jax.tree.leaves(same["constants"]) == [True] and not any(jax.tree.leaves(same["params"]))

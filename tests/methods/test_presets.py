@@ -56,7 +56,8 @@ def test_a_subclass_keeps_its_parents_presets_and_its_own_defaults(task):
     env = make_env(task)
     assert values(make_method(Mine, env)) == values(make_method("vdn", env, hidden=12)) | {"anneal_more": 2}
     assert make_method(Heir, env).hidden == 12 and make_method(Heir, env).window == 8
-    assert make_method(Mine, env, preset="defaults") == Mine()
+    general = values(make_method("vdn", env, "defaults", hidden=12))
+    assert values(make_method(Mine, env, "defaults")) == general | {"anneal_more": 2}
 
 
 def test_a_subclass_whose_default_the_preset_would_silence_is_refused():

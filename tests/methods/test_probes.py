@@ -10,7 +10,7 @@ from jaxdsa.methods import METHODS
 from jaxdsa.methods.actor_critic import Pair
 from jaxdsa.methods.q_learning import QLearner
 from jaxdsa.methods.sampling import best
-from tests.probes import KEY, LEARNERS, PROBES, at, method_with, quick, stack, trained
+from tests.probes import KEY, LEARNERS, PROBES, at, in_task_units, method_with, quick, stack, trained
 
 COMMON = {"gamma": 0.9, "hidden": 16, "n_envs": 4, "rollout_length": 4, "lr": 0.01, "lr_decay": 1.0}
 Q_LEARNING = {
@@ -44,12 +44,21 @@ def learner(case):
         settings |= {"network": "gru", "window": None, "batch_size": 8}
         # Where no action matters, standardising would blow a Q critic's errors up into advantages.
         settings |= {"normalize_advantages": False, "entropy": 0.05} if "coma" in name else {}
-    return method_with(name, env, **settings)
+    if name == "pqn":
+        settings |= {
+            "window": None,
+            "target_period": None,
+            "batch_size": 4,
+            "replay_ratio": 2,
+            "td_lambda": 0.0,
+        }
+        del settings["buffer"]
+    return method_with(name, env, "paper", normalize_inputs=True, normalize_rewards=True, **settings)
 
 
 def values(env, method, state, view):
     """What the learner thinks its best joint action is worth, [T, B, N or 1]."""
-    agents = method.agents(env)
+    agents, view = method.agents(env), method.with_normalized(env, state.statistics, view)
     carry = agents.initial_carry(view.age.shape[1])
     if isinstance(method, QLearner):
         _, features, q = agents.apply(state.online.agents, carry, method.inputs(env, view), None)
@@ -67,7 +76,7 @@ def outcomes(case):
         state = trained(KEY, env, method, STEPS)
         result = jaxdsa.finish(state, eval_episodes=256)
         return {
-            "values": values(env, method, state.learner, env.opening()),
+            "values": in_task_units(method, state.learner, values(env, method, state.learner, env.opening())),
             "return": result.evaluation["return"],
             "illegal": result.curve["illegal"].max() + result.evaluation["illegal"],
         }

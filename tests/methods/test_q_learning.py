@@ -5,10 +5,10 @@ import optax
 import pytest
 
 import jaxdsa
-from jaxdsa import ConfigError, Mixer, make_method
+from jaxdsa import ConfigError, Mixer
 from jaxdsa.methods.buffer import Batch
 from jaxdsa.methods.protocol import Clock, View
-from tests.probes import KEY, PROBES, Counter, at, joined, quick, random_like, rollouts
+from tests.probes import KEY, PROBES, Counter, at, joined, plain, quick, random_like, rollouts
 
 ENV = PROBES["terminated"]
 
@@ -50,14 +50,14 @@ def loss(method, online, target, batch):
     ("double_q", "terminated", "expected"), [(False, False, 1.8), (True, False, 0.9), (True, True, 0)]
 )
 def test_the_target_is_the_best_legal_next_action(double_q, terminated, expected):
-    method = make_method("idqn", ENV, gamma=0.9, double_q=double_q)
+    method = plain("idqn", ENV, gamma=0.9, double_q=double_q)
     batch = batch_of([0], next_mask=(1, 0, 1), terminated=terminated)
     online, target = constant(method, (4, 8, 0)), constant(method, (1, 100, 2))
     assert loss(method, online, target, batch) == pytest.approx(expected**2)
 
 
 def test_a_dueling_target_keeps_the_advantage_of_the_online_choice():
-    method = make_method("qdn", ENV, gamma=0.5, stochastic_net=False, mixer_noise=0.0)
+    method = plain("qdn", ENV, gamma=0.5, stochastic_net=False, mixer_noise=0.0)
     target = constant(method, (8, 10, 0))
     target.mixer["params"]["competitive_net"]["Dense_1"]["bias"] = np.float32([3, 1])
     online = constant(method, (0, -1, -1))  # its δ is 0, so it values every joint action at 0
@@ -69,14 +69,14 @@ def test_a_dueling_target_keeps_the_advantage_of_the_online_choice():
     [({}, [6, 7, 9]), ({"n_step": 2}, [4.5, 7, 9]), ({"td_lambda": 0.5}, [5.25, 7, 9])],
 )
 def test_targets_stop_at_the_gap_between_episodes_and_the_gap_has_no_loss(settings, targets):
-    method = make_method("idqn", ENV, gamma=0.5, **settings)
+    method = plain("idqn", ENV, gamma=0.5, **settings)
     batch = batch_of([1, 2, 1000, 4], valid=[1, 1, 0, 1])
     found = loss(method, constant(method, (0, 0, 0)), constant(method, (10, 10, 10)), batch)
     assert found == pytest.approx(np.mean(np.square(targets)))
 
 
 def test_qtrans_td_error_reaches_the_agents_features_and_not_their_utilities():
-    method = make_method("qtran", ENV, hidden=8, mixer_hidden=8, opt_weight=0.0, nopt_weight=0.0)
+    method = plain("qtran", ENV, hidden=8, mixer_hidden=8, opt_weight=0.0, nopt_weight=0.0)
     weights, batch = random_like(blank_weights(method), scale=0.3), batch_of([1, 2])
     found = quick(jax.grad(lambda online: method.loss(online, weights, KEY, ENV, batch)[0]))(weights).agents[
         "params"
@@ -88,12 +88,12 @@ def test_qtrans_td_error_reaches_the_agents_features_and_not_their_utilities():
 @pytest.mark.parametrize(("core", "burn_in"), [("gru", 0), ("gru", 2), ("min_gru", 2)])
 def test_replay_gives_the_utilities_that_the_agents_acted_on(core, burn_in):
     env = Counter(episode_length=4, end_chance=0.2)
-    method = make_method("idrqn", env, network=core, hidden=8, window=9, burn_in=burn_in, last_action=True)
+    method = plain("idrqn", env, network=core, hidden=8, window=9, burn_in=burn_in, last_action=True)
     params = random_like(blank_weights(method, env).agents, scale=0.5)
 
     @quick
     def run():
-        views = joined(rollouts(KEY, env, make_method("random", env, n_envs=3, rollout_length=12), 1)[1].view)
+        views = joined(rollouts(KEY, env, plain("random", env, n_envs=3, rollout_length=12), 1)[1].view)
         step = jax.vmap(
             lambda carry, view: method.step_network(env, params, carry, view, jnp.zeros(2), None)[::2]
         )
@@ -124,7 +124,7 @@ def _updates(method):
 def updates(**numbers):
     """Online and target weights after 0, 8, ..., 1,000 steps, and the actions."""
     shape = {"n_envs": 8, "rollout_length": 1, "hidden": 4, "window": 1, "warmup": 40, "target_period": 100}
-    return jax.device_get(_updates(make_method("qmix", Counter(), mixer_hidden=4, **shape, **numbers)))
+    return jax.device_get(_updates(plain("qmix", Counter(), mixer_hidden=4, **shape, **numbers)))
 
 
 def changed_at(weights):
@@ -148,15 +148,13 @@ def test_agents_and_environments_explore_independently():
 
 def test_the_replay_ratio_counts_gradient_steps():
     env = Counter()
-    method = make_method("vdn", env, hidden=4, rollout_length=4, warmup=0, replay_ratio=3)
+    method = plain("vdn", env, hidden=4, rollout_length=4, warmup=0, replay_ratio=3)
     states, _ = quick(lambda: rollouts(KEY, env, method, 3))()
     assert optax.tree.get(states.learner.optimizer, "count").tolist() == [0, 3, 6]
 
 
 def test_noise_is_drawn_anew_in_training_and_absent_once_deployed():
-    method = make_method(
-        "qdn", ENV, hidden=8, mixer_hidden=8, agent_noise=0.5, epsilon_start=0, epsilon_end=0
-    )
+    method = plain("qdn", ENV, hidden=8, mixer_hidden=8, agent_noise=0.5, epsilon_start=0, epsilon_end=0)
     weights, batch = random_like(blank_weights(method), scale=0.5), batch_of([1])
     exact_agents = method.replace(agent_noise=0.0)
 
@@ -201,4 +199,4 @@ class Unsummed(Mixer):
 )
 def test_settings_that_cannot_work_are_refused(name, settings, message):
     with pytest.raises(ConfigError, match=message):
-        jax.eval_shape(lambda: jaxdsa.init(KEY, ENV, make_method(name, ENV, **settings), 10_000))
+        jax.eval_shape(lambda: jaxdsa.init(KEY, ENV, plain(name, ENV, **settings), 10_000))

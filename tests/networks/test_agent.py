@@ -82,6 +82,7 @@ def test_min_gru_equals_a_plain_loop():
     dense = params["params"]["Dense_0"]
     for time, x in enumerate(features):
         candidate, *gates = np.split(x @ dense["kernel"] + dense["bias"], 3, axis=-1)
+        gates[0] = gates[0] - np.linspace(0, 4, gates[0].shape[-1])
         update, output = 1 / (1 + np.exp(-np.array(gates)))
         state = (1 - update) * np.where(first[time, ..., None], 0, state) + update * candidate
         np.testing.assert_allclose(states[time], state, atol=1e-5)

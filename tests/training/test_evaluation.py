@@ -4,9 +4,9 @@ import numpy as np
 import pytest
 
 import jaxdsa
-from jaxdsa import Method, make_method
+from jaxdsa import Method
 from jaxdsa.methods.protocol import Decision, Policy
-from tests.probes import KEY, Counter, quick, random_like
+from tests.probes import KEY, Counter, plain, quick, random_like
 
 
 class Still(Method):
@@ -16,7 +16,7 @@ class Still(Method):
 
 def test_a_q_learner_is_scored_without_exploration():
     env = Counter(episode_length=10)
-    method = make_method("vdn", env, epsilon_end=1.0)
+    method = plain("vdn", env, epsilon_end=1.0)
     params = random_like(jax.eval_shape(lambda: method.params(method.init(KEY, env, 10_000))), scale=0.0)
     params["params"]["output"]["Dense_0"]["bias"] = np.float32([0, 1, 2, 3])
     scores, episode = quick(lambda: jaxdsa.evaluate(KEY, env, method, Policy(params, None)))()

@@ -22,19 +22,20 @@ def require_jaxmarl() -> None:
 def simulator(name: str) -> Any:
     """One for each map, since its methods are compiled for the instance."""
     require_jaxmarl()
-    # The import makes arrays, and the first use may come while a function is traced.
-    with _silenced(), jax.ensure_compile_time_eval():
+    with importing_jaxmarl():
         from jaxdsa.envs.smax.combat import against_script
 
         return against_script(name)
 
 
 @contextlib.contextmanager
-def _silenced() -> Iterator[None]:
+def importing_jaxmarl() -> Iterator[None]:
     """Importing JaxMARL prints, and swaps both streams for the originals, which would mute a notebook."""
     before = {name: getattr(sys, name) for name in ("stdout", "__stdout__", "stderr")}
     vars(sys).update(stdout=io.StringIO(), __stdout__=io.StringIO())
     try:
-        yield
+        # The import makes arrays, and the first use may come while a function is traced.
+        with jax.ensure_compile_time_eval():
+            yield
     finally:
         vars(sys).update(before)

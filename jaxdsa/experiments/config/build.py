@@ -14,7 +14,10 @@ References = dict[str, str]  # `module:Class`, by the setting that names it
 def build_env(name: str, given: dict[str, Any], modules: UserModules) -> tuple[Env, References]:
     if ":" in name:
         modules.load(name)
-    settings, references = _applicable(find_class("task", name, ENVS, Env), {}, given, modules)
+    cls = find_class("task", name, ENVS, Env)
+    settings, references = _applicable(cls, {}, given, modules)
+    for module in cls.named_modules(settings):
+        modules.admit_task(module)
     return make_env(name, **settings), references
 
 

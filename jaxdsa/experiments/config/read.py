@@ -30,7 +30,7 @@ OPTIONS = {
     "preset": Declaration(
         str,
         "tuned",
-        "The best settings known, the paper's, or the declared ones.",
+        "The best settings known, the paper's, or those for any task.",
         choices=(*PRESETS, NO_PRESET),
     ),
     "variant": Declaration(str, None, "A name for a form of a method, which its cases can ask for."),

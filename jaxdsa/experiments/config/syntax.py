@@ -19,6 +19,8 @@ MAX_DEPTH = 20
 MAX_VALUES = 100_000
 
 _NULLS = ("", "~", "null", "Null", "NULL")
+_VERBATIM = ("options", "env.options")  # mappings that go to other people's code, which converts nothing
+_WORDS = {"true": True, "false": False, "none": None}
 _ADVICE = "Write one number as 2_400 or 0.3, and a sweep as [2, 400]"
 
 
@@ -53,6 +55,10 @@ def parse_overrides(arguments: Iterable[str]) -> dict[str, list[Any]]:
             raise ConfigError(
                 f"Expected key=value, without spaces, but got {argument!r}. A CONFIG goes first."
             )
+        if key.startswith("env.options."):
+            raise ConfigError(
+                f'Give the options as one mapping, as in "env.options={{N: 3}}", and not {key}.'
+            )
         if key in overrides:
             raise ConfigError(f"{key} is given twice. To sweep it, write {key}=a,b.")
         if "," in text and (number := commas.one_number(key, text.strip())):
@@ -62,7 +68,7 @@ def parse_overrides(arguments: Iterable[str]) -> dict[str, list[Any]]:
                 + ("" if commas.surely_one_number(text) else sweep)
             )
         try:
-            overrides[key] = _Reader(f"[{text}]").document()
+            overrides[key] = _Reader(f"[{text}]").document(key if key in _VERBATIM else "")
         except yaml.YAMLError as error:
             problem = getattr(error, "problem", "it is not text")
             raise ConfigError(
@@ -93,12 +99,13 @@ class _Reader:
         self.anchors: dict[str, tuple[Any, int, int]] = {}
         self.count = 0
         self.deepest = 0
+        self.verbatim = False
 
-    def document(self) -> Any:
+    def document(self, key: str = "") -> Any:
         documents = []
         for event in self.events:
             if isinstance(event, yaml.DocumentStartEvent):
-                documents.append(self.value(next(self.events), depth=0))
+                documents.append(self.value(next(self.events), 0, key))
                 if len(documents) > 1 and documents[-1] is not None:
                     raise _refusal(event, "a second document starts here; a config holds one")
         return documents[0] if documents else None
@@ -117,10 +124,14 @@ class _Reader:
         self.spend(event, 1, depth)
         if isinstance(event, yaml.ScalarEvent):
             value = None if event.style is None and event.value in _NULLS else event.value
+            if self.verbatim and event.style is None and value is not None:
+                value = typed(value)
         elif isinstance(event, yaml.SequenceStartEvent):
             value = self.sequence(depth + 1, key)
         else:
+            outside, self.verbatim = self.verbatim, self.verbatim or key in _VERBATIM
             value = self.mapping(depth + 1)
+            self.verbatim = outside
         if event.anchor is not None:
             self.anchors[event.anchor] = (value, self.count - count_before, self.deepest - depth)
         self.deepest = max(self.deepest, deepest_before)
@@ -133,9 +144,9 @@ class _Reader:
     def sequence(self, depth: int, key: str) -> list[Any]:
         values, events = [], []
         for event in self.items():
-            values.append(self.value(event, depth))
+            values.append(self.value(event, depth, key if key in _VERBATIM else ""))
             events.append(event)
-        runs = _unspaced(events)
+        runs = [] if self.verbatim else _unspaced(events)
         for event, text in runs:
             number = commas.surely_one_number(text)
             # In brackets [0,1] is a list, but not beside items that have a space between them.
@@ -152,7 +163,7 @@ class _Reader:
             key = self.value(event, depth)
             if not isinstance(key, str):
                 raise _refusal(event, "a key must be a name")
-            if (key := key.lower()) in own:
+            if (key := key if self.verbatim else key.lower()) in own:
                 raise _refusal(event, f"{key!r} is given twice; keep one")
             before, last = last, next(self.events)
             own[key] = self.value(last, depth, key)
@@ -180,6 +191,15 @@ class _Reader:
             )
         if depth > MAX_DEPTH:
             raise _refusal(event, f"nested more than {MAX_DEPTH} deep, which is the limit")
+
+
+def typed(text: str) -> Any:
+    """A number, a truth value or None where the text spells one."""
+    if re.fullmatch(r"[-+]?\d+(_\d+)*", text):
+        return int(text)
+    if re.fullmatch(r"[-+]?(\d+\.?\d*|\.\d+)([eE][-+]?\d+)?", text):
+        return float(text)
+    return _WORDS.get(text.lower(), text)
 
 
 def as_list(value: Any) -> list[Any]:

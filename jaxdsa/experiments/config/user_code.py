@@ -95,6 +95,17 @@ class UserModules(contextlib.ExitStack):
         )
         return name
 
+    def admit_task(self, name: str) -> None:
+        """For the module of an outside task. It is kept as the user's code unless it is installed."""
+        code = self.stored and self.stored.meta.code
+        if self._find(name) or (code and name in code.used_by):
+            self.load(name)
+        else:
+            self._admit(name)
+
+    def loaded(self, names: Iterable[str]) -> list[str]:
+        return [name for name in names if name in self._named]
+
     def trace(self, jobs: Iterable[Job]) -> None:
         """Run the jobs' code once, since it may import or read more only then. Call it before `hashes`."""
         for job in jobs if self._named else ():

@@ -7,6 +7,7 @@ import yaml
 from jaxdsa.compute.job import Job
 from jaxdsa.experiments.config.read import DECIDES, TOP_LEVEL, Config, Entry
 from jaxdsa.experiments.config.sweeps import Spec
+from jaxdsa.experiments.config.syntax import typed
 from jaxdsa.settings import declarations
 from jaxdsa.store.facts import Published
 
@@ -50,6 +51,11 @@ class _Dumper(yaml.SafeDumper):
     def ignore_aliases(self, data: Any) -> bool:
         return True
 
+    def represent_scalar(self, tag: str, value: str, style: str | None = None) -> Any:
+        """YAML's rules take 1e-3 and none for text, and the reader of `env.options` does not."""
+        quoted = tag.endswith(":str") and typed(value) != value
+        return super().represent_scalar(tag, value, "'" if quoted else style)
+
     def represent_sequence(self, tag: str, sequence: Any, flow_style: bool | None = None) -> Any:
         return super().represent_sequence(tag, sequence, not any(isinstance(x, dict) for x in sequence))
 
@@ -66,10 +72,11 @@ def _entry(entry: Entry, specs: list[Spec], jobs: list[Job]) -> dict[str, Any]:
     common = {name: v for name, v in fixed[0].items() if all(name in f and f[name] == v for f in fixed)}
 
     rests = [{name: value for name, value in values.items() if name not in common} for values in fixed]
-    whens = [_when(entry, *each, every_sweep=False) for each in own]
-    # A swept number of the task can change its budget or its presets, and must then be a condition too.
-    if len({repr(pair) for pair in zip(whens, rests, strict=True)}) > len(set(map(repr, whens))):
-        whens = [_when(entry, *each, every_sweep=True) for each in own]
+    whens = [_when(entry, *each, []) for each in own]
+    # A swept number can change the budget, the presets or a derived size, and must then be a condition too.
+    for kinds in (["env"], ["env", kind]):
+        if len({repr(pair) for pair in zip(whens, rests, strict=True)}) > len(set(map(repr, whens))):
+            whens = [_when(entry, *each, kinds) for each in own]
     cases = {
         repr(when): {"when": when, **_short(entry, rest)}
         for when, rest in zip(whens, rests, strict=True)
@@ -81,13 +88,13 @@ def _entry(entry: Entry, specs: list[Spec], jobs: list[Job]) -> dict[str, Any]:
     )
 
 
-def _when(entry: Entry, spec: Spec, job: Job, every_sweep: bool) -> dict[str, Any]:
+def _when(entry: Entry, spec: Spec, job: Job, every_sweep_of: list[str]) -> dict[str, Any]:
     """The swept keys that other settings depend on: the preset, replaceable parts, and cases' conditions."""
     declared = declarations(getattr(job, entry.kind))
     parts = [f"{entry.kind}.{name.lower()}" for name in declared if declared[name].parts]
     asked = [name for when, _ in entry.cases for name in when]
     names = ["env_label"] if entry.kind == "method" else []
-    names += spec.swept("env") if every_sweep else []
+    names += [name for kind in every_sweep_of for name in spec.swept(kind)]
     names += [name for name in spec.swept(entry.kind) if name in ("preset", *parts, *asked)]
     return {name: spec.values[name] for name in names}
 

@@ -19,6 +19,7 @@ from jaxdsa.experiments.setting import identity
 from jaxdsa.settings import declarations
 from jaxdsa.store import copying, inputs, write_atomic
 from jaxdsa.store.meta import Meta, SettingRecord, read_meta
+from jaxdsa.store.migration import PLAIN_LEARNER
 from jaxdsa.store.outcomes import Outcomes, read_outcomes
 
 _PACKAGES = ("jax", "jaxlib", "flax", "optax", "orbax-checkpoint", "numpy")
@@ -44,6 +45,7 @@ def keep_ids(plan: Plan, directory: Path) -> None:
         defaults = {
             f"{kind}.{n}": d.default for kind, o in owners.items() for n, d in declarations(o).items()
         }
+        defaults |= {f"method.{name}": value for name, value in PLAIN_LEARNER.items()}
         now, labels = identity(setting.record), _labels(setting.record)
         changed = {key for key in now if key not in defaults or now[key] != defaults[key]}
         same = [key for key, then in known.items() if changed <= then.keys() and then.items() <= now.items()]

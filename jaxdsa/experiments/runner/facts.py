@@ -8,7 +8,8 @@ import numpy as np
 
 from jaxdsa.compute.job import Job
 from jaxdsa.envs import Env
-from jaxdsa.methods import METHODS, Method, preset_settings
+from jaxdsa.methods import METHODS, Method, open_sizes, preset_settings
+from jaxdsa.methods.sizing import sized
 from jaxdsa.settings import DataFile, declarations, read, values
 from jaxdsa.store.facts import file_version
 from jaxdsa.training.budget import steps_per_update
@@ -64,9 +65,11 @@ def _forms(trained: Env, scored: Env) -> dict[str, Any]:
 
 def method_changes(job: Job, name: str | type[Method], preset: str) -> dict[str, Any]:
     """The settings of the job's method that are not those of the method `name` with this preset."""
-    changes = _changes(
-        job.method, preset_settings(name if name in METHODS else type(job.method), job.env, preset)
-    )
+    known = name if name in METHODS else type(job.method)
+    usual = preset_settings(known, job.env, preset)
+    if names := open_sizes(known, job.env, preset):
+        usual |= dict(sized(job.method, job.env, job.steps, names).derived)
+    changes = _changes(job.method, usual)
     searched = job.pbt.values() if job.pbt else {}
     return {key: value for key, value in changes.items() if key not in searched}
 
@@ -88,7 +91,7 @@ def _unlike(ours: dict[str, Any], theirs: dict[str, Any]) -> dict[str, Any]:
 
 
 def _plain(value: Any) -> Any:
-    if isinstance(value, dict):
+    if isinstance(value, Mapping):
         return {name: _plain(each) for name, each in value.items()}
     if isinstance(value, tuple | list):
         return [_plain(each) for each in value]

@@ -75,7 +75,7 @@ def _measure(envs: tuple[Env, ...]) -> list[RandomPlay | None]:
     n_episodes = min(MAX_EPISODES, MAX_STEPS // envs[0].episode_length)
     if n_episodes < MIN_EPISODES:
         return []
-    width, at_once = min(n_episodes, evaluation.SIDE_BY_SIDE), min(len(envs), _TASKS_AT_ONCE)
+    width, at_once = min(n_episodes, evaluation.side_by_side(envs[0])), min(len(envs), _TASKS_AT_ONCE)
     rounds = np.arange(n_episodes // width * width, dtype=np.uint32).reshape(-1, width)
     names, plays = sorted(metric_names(envs[0])), []
     for first in range(0, len(envs), at_once):

@@ -1,6 +1,6 @@
 """Replay rules: which stored sequences a Q-learner learns from."""
 
-from typing import Any
+from typing import Any, ClassVar, NamedTuple
 
 import jax
 import jax.numpy as jnp
@@ -15,6 +15,8 @@ from jaxdsa.settings import Settings, setting
 
 class Replay(Settings):
     """Uniform replay. Subclass it and define `sample`; the rule's own state goes in `buffer.priorities`."""
+
+    on_policy: ClassVar[bool] = False  # every sequence is one environment's part of the last rollout
 
     def init(self, env: Env, n_envs: int, capacity: int, n_rewards: int) -> Buffer:
         return storage.empty(env, n_envs, capacity, n_rewards)
@@ -76,4 +78,34 @@ class Prioritized(Replay):
         return buffer.priorities.at[batch.starts].set((td_errors + floor) ** self.priority_exponent)
 
 
-REPLAYS: dict[str, type[Replay]] = {"uniform": Replay, "prioritized": Prioritized}
+class _Turns(NamedTuple):
+    first_rows: Array  # [E]: the row of the last scene before the rollout
+    next_ring: Array
+
+
+class LastRollout(Replay):
+    """No replay: environments take turns to give their part of the last rollout (Gallici et al. 2025)."""
+
+    on_policy: ClassVar[bool] = True
+
+    def init(self, env: Env, n_envs: int, capacity: int, n_rewards: int) -> Buffer:
+        turns = _Turns(jnp.zeros(n_envs, jnp.int32), jnp.int32(0))
+        return super().init(env, n_envs, capacity, n_rewards)._replace(priorities=turns)
+
+    def add(self, buffer: Buffer, trajectory: Trajectory, rewards: Array) -> Buffer:
+        turns = buffer.priorities._replace(first_rows=(buffer.written - 1) % buffer.capacity)
+        return super().add(buffer, trajectory, rewards)._replace(priorities=turns)
+
+    def sample(self, key: Array, env: Env, buffer: Buffer, shape: BatchShape, clock: Clock) -> Batch:
+        rings = (buffer.priorities.next_ring + jnp.arange(shape.size)) % len(buffer.written)
+        return storage.gather(buffer, env, shape, (rings, buffer.priorities.first_rows[rings]))
+
+    def reprioritize(self, buffer: Buffer, batch: Batch, td_errors: Array) -> _Turns:
+        return buffer.priorities._replace(next_ring=(batch.starts[0][-1] + 1) % len(buffer.written))
+
+
+REPLAYS: dict[str, type[Replay]] = {
+    "uniform": Replay,
+    "prioritized": Prioritized,
+    "last_rollout": LastRollout,
+}

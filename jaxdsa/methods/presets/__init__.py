@@ -7,9 +7,10 @@ task and the layers below.
 
 from jaxdsa.envs import Env
 from jaxdsa.methods.presets import grid, smax, spectrum
+from jaxdsa.methods.presets.general import GENERAL, UNADAPTED
 from jaxdsa.methods.presets.published import Preset, Table
 
-__all__ = ["TABLES", "Preset", "layers"]
+__all__ = ["TABLES", "Preset", "fallback", "layers"]
 
 TABLES: dict[str, dict[str, Table]] = {
     family: {"tuned": module.TUNED, "paper": module.PAPER}
@@ -19,7 +20,16 @@ TABLES: dict[str, dict[str, Table]] = {
 
 def layers(cls: type, name: str, env: Env, preset: str) -> list[Preset]:
     """Those of the class, bases first; one for each trait of the task; and the method's own."""
-    table, classes = TABLES.get(env.family, {}).get(preset, {}), cls.__mro__[::-1]
+    return _from(TABLES.get(env.family, {}).get(preset, {}), cls, name, env)
+
+
+def fallback(cls: type, name: str, env: Env, preset: str) -> list[Preset]:
+    """The layers for where there are no others. `paper` never adapts, so its results stay as they are."""
+    return _from(UNADAPTED if preset == "paper" else GENERAL, cls, name, env)
+
+
+def _from(table: Table, cls: type, name: str, env: Env) -> list[Preset]:
+    classes = cls.__mro__[::-1]
     keys = [*classes, *((base, trait) for trait in env.traits for base in classes), name]
     found = (table[key] for key in keys if key in table)
     return [layer(env) if callable(layer) else layer for layer in found]

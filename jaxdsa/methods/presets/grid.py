@@ -2,7 +2,7 @@
 
 from jaxdsa.methods.actor_critic import ActorCritic
 from jaxdsa.methods.learner import Learner
-from jaxdsa.methods.presets.published import QDN_PAPER, Preset, Table
+from jaxdsa.methods.presets.published import NO_REPLAY, QDN_PAPER, Preset, Table, in_tuned_units
 from jaxdsa.methods.q_learning import QLearner
 
 # Until the first reward every target is 0. With 64 units, QDN often did not recover from that.
@@ -21,9 +21,10 @@ _Q: Preset = {
 }
 _PPO: Preset = {"lr": 1e-3, "rollout_length": 32, "minibatches": 2, "critic_hidden": (64,)}
 TUNED: Table = {
-    Learner: _NETWORK,
+    Learner: in_tuned_units(_NETWORK),
     QLearner: _Q,
     ActorCritic: _PPO,
+    "pqn": {**NO_REPLAY, "rollout_length": 16, "batch_size": 4, "replay_ratio": 8},
     "refil": {"hidden": 32, "heads": 2, "mixer_hidden": 16, "mixer_heads": 1, "batch_size": 4},
 }
 PAPER: Table = QDN_PAPER

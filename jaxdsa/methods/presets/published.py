@@ -1,12 +1,20 @@
 """The settings that methods' own authors use, and the `paper` presets on the QDN paper's tasks."""
 
+from collections.abc import Callable
 from typing import Any
+
+from jaxdsa.settings import has_users_code
 
 Preset = dict[str, Any]
 Table = dict[Any, Any]  # of layers: presets, or functions from a task to one
 
+RAW_UNITS: Preset = {"normalize_inputs": False, "normalize_rewards": False}
+# What `pqn` undoes of a preset for learners with replay.
+NO_REPLAY: Preset = {"window": None, "target_period": None, "warmup": 0}
+
 # PyMARL counts in episodes. Here one is 120 steps.
 PYMARL: Preset = {
+    **RAW_UNITS,
     "network": "gru",
     "hidden": 64,
     "gamma": 0.99,
@@ -32,6 +40,11 @@ QDN: Preset = {
     "lr": 5e-3,
     "target_period": 60_000,  # 500 updates
 }
+
+
+def in_tuned_units(preset: Preset) -> Callable[[Any], Preset]:
+    """For a family whose own tasks need no normalising. A user's subclass may have any units."""
+    return lambda env: preset | ({"reward_scale": 1.0} if has_users_code(env) else RAW_UNITS)
 
 
 # The QDN paper gives one set of values, and none for its baselines, so they share it. Shared weights need

@@ -2,7 +2,7 @@
 
 from jaxdsa.methods.actor_critic import ActorCritic
 from jaxdsa.methods.learner import Learner
-from jaxdsa.methods.presets.published import QDN_PAPER, Preset, Table
+from jaxdsa.methods.presets.published import NO_REPLAY, QDN_PAPER, Preset, Table, in_tuned_units
 from jaxdsa.methods.q_learning import QLearner
 
 _NETWORK: Preset = {"n_envs": 32, "hidden": 64, "layers": 2, "id_scale": 0.3}
@@ -32,10 +32,11 @@ _PPO: Preset = {
 }
 _FASTER: Preset = {"lr": 3e-3}
 TUNED: Table = {
-    Learner: _NETWORK,
-    QLearner: _Q,
+    Learner: in_tuned_units(_NETWORK),
+    QLearner: in_tuned_units(_Q),
     ActorCritic: _PPO,
     **dict.fromkeys(("qmix", "vdn"), _FASTER),
+    "pqn": {**NO_REPLAY, **_FASTER, "rollout_length": 32, "batch_size": 8, "replay_ratio": 8},
     # Attention runs for every pair of units, three times over, so these are narrower.
     "refil": {**_FASTER, "hidden": 32, "heads": 2, "mixer_hidden": 16, "mixer_heads": 1, "batch_size": 8},
 }

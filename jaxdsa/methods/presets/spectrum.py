@@ -4,6 +4,12 @@
 marked "not stated" is our choice, made once on its merits and never fitted to a published result.
 """
 
+from typing import Any
+
+import jax
+import numpy as np
+
+from jaxdsa.envs.spectrum import SpectrumAccess
 from jaxdsa.methods.access.baselines import Greedy, Random
 from jaxdsa.methods.access.contention import PersistentCsma, SlottedAloha
 from jaxdsa.methods.access.hold_and_probe import HoldAndProbe
@@ -12,12 +18,29 @@ from jaxdsa.methods.access.ucb import McTopM, SelfishUcb
 from jaxdsa.methods.actor_critic import ActorCritic
 from jaxdsa.methods.learner import Learner
 from jaxdsa.methods.presets.adhoc import adhoc, taking_turns
-from jaxdsa.methods.presets.published import PYMARL, QDN, REFIL, Table
+from jaxdsa.methods.presets.published import NO_REPLAY, PYMARL, QDN, RAW_UNITS, REFIL, Preset, Table
 from jaxdsa.methods.q_learning import QLearner
+from jaxdsa.settings import has_users_code
 
 _PROTOCOLS: Table = {Random: {}, Greedy: {}, Radio: {}, HoldAndProbe: taking_turns}
 _BOLTZMANN = "vdn_boltzmann", "qmix_boltzmann", "qplex_boltzmann"
 _COMA = "coma_lite", "coma_full", "coma_full_joint"
+_PQN = {**NO_REPLAY, "network": "mlp", "n_envs": 4, "rollout_length": 10, "batch_size": 4, "replay_ratio": 2}
+# An action here affects one slot, so γ = 0 removes only noise. A strong ID lets agents part ways at once.
+_NETWORK = {"hidden": 32, "gamma": 0.0, "id_scale": 3.0, "rollout_length": 20}
+_TUNED_SNRS = 1, 1e6
+
+
+def _in_tuned_units(env: Any) -> Preset:
+    """Normalising costs time, so it is left out where the task's units are known to be the tuned ones."""
+    if any(getattr(type(env), name) is not getattr(SpectrumAccess, name) for name in ("reset", "step")):
+        return _NETWORK
+    if any(isinstance(leaf, jax.core.Tracer) for leaf in jax.tree.leaves((env.mean_gain, env.noise))):
+        usual_rates = False
+    else:
+        usual_rates = _TUNED_SNRS[0] <= np.max(env.mean_gain) / np.max(env.noise) <= _TUNED_SNRS[1]
+    return _NETWORK | RAW_UNITS | {"normalize_rewards": has_users_code(env.reward) or not usual_rates}
+
 
 PAPER: Table = {
     **_PROTOCOLS,
@@ -25,6 +48,7 @@ PAPER: Table = {
     SlottedAloha: {"p_send": 1.0, "backoff": 3},
     PersistentCsma: {"p_send": 0.5, "backoff": 3},
     Learner: {
+        **RAW_UNITS,
         "network": "gru",
         "hidden": 48,
         "gamma": 0.99,
@@ -64,6 +88,7 @@ PAPER: Table = {
     "qtran": PYMARL,
     "refil": REFIL,
     "qdn": {**QDN, "agent_id": False},  # not stated: as the DSA paper's baselines
+    "pqn": _PQN,  # not stated: as tuned
     "adhoc": adhoc,  # no paper has it
 }
 
@@ -73,8 +98,7 @@ TUNED: Table = {
     # Where channels are alike, trying another one gains little and risks a collision.
     McTopM: {"exploration": 0.1},
     SelfishUcb: {"exploration": 0.1},
-    # An action here affects one slot, so γ = 0 removes only noise. A strong ID lets agents part ways at once.
-    Learner: {"hidden": 32, "gamma": 0.0, "id_scale": 3.0, "rollout_length": 20},
+    Learner: _in_tuned_units,
     QLearner: {
         "lr": 3e-3,
         "lr_decay": 0.9,
@@ -105,6 +129,7 @@ TUNED: Table = {
         )
     },
     "adhoc": adhoc,
+    "pqn": _PQN,
     "idrqn": {"window": 8, "batch_size": 8, "rollout_length": 40},
     **{name: {"temperature_start": 0.3, "temperature_end": 0.01} for name in _BOLTZMANN},
     "refil": {"heads": 1, "mixer_heads": 1, "mixer_hidden": 16, "batch_size": 32, "rollout_length": 60},
