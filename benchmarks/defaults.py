@@ -109,7 +109,7 @@ def half(tasks: tuple) -> Rows:
 
 def units() -> Rows:
     def measure(name: str) -> list:
-        return [scores(jaxdsa.make_env(Guide, **changes), name, 12_000) for changes in UNITS.values()]
+        return [scores(jaxdsa.make_env(Guide, **changes), name, 6_000) for changes in UNITS.values()]
 
     yield "Method", *UNITS
     for name in LEARNERS:

@@ -234,8 +234,8 @@ FAULTS: dict[str, list[Fault]] = {
         Fault(
             "an activation is missing",
             "networks/agent.py",
-            "nn.relu(Dense(spec.hidden)(x) + identity)",
-            "Dense(spec.hidden)(x) + identity",
+            "nn.relu(nn.LayerNorm(epsilon=1e-3)(x) if spec.layer_norm else x)",
+            "x",
             "networks/test_agent.py::test_the_id_is_added_to_the_first_dense_layer",
         ),
         Fault(

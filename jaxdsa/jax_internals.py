@@ -33,7 +33,7 @@ def cpu_core(index: int) -> Any:
     finally:
         del os.environ["PJRT_NPROC"]
         os.environ.update({} if before is None else {"PJRT_NPROC": before})
-    return jax.local_devices()[index]
+    return jax.local_devices()[index % jax.local_device_count()]
 
 
 def threefry_with(split: Callable, fold_in: Callable, bits_32: Callable) -> Any:

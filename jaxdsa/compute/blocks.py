@@ -8,6 +8,7 @@ import jax
 from jaxdsa.compute import devices
 from jaxdsa.compute.job import Job
 from jaxdsa.compute.memory import Footprint, footprint
+from jaxdsa.envs.adapters.hosted import THREADS_A_CORE
 from jaxdsa.errors import ConfigError
 from jaxdsa.settings import declarations, read
 
@@ -53,6 +54,9 @@ def choose_layout(job: Job, n_runs: int) -> Layout:
         return Layout(1, 1)
     n_devices = min(jax.local_device_count(), n_runs)
     if devices.on_cpu():
+        if job.env.on_host:  # padding would be simulated too, and a device that waits leaves its core free
+            even = (count for count in range(n_devices, THREADS_A_CORE * n_devices) if n_runs % count == 0)
+            n_devices = next(even, n_devices)
         n_devices = min(n_devices, room // needs.total)
         cached = min(_CPU_WORKING_BYTES // needs.working, max(_CPU_STATE_BYTES // needs.state, _CPU_FEW))
         most = min(_fitting(needs, n_devices), cached, _CPU_MANY)

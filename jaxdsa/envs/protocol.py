@@ -103,6 +103,7 @@ class Env(Settings):
     units: ClassVar[dict[str, str]] = {}
     cost_metric: ClassVar[str | None] = None  # the mean of ts.extras["cost"] over the living agents
     safe_action: ClassVar[int | None] = None  # an action that has no cost, if there is one
+    on_host: ClassVar[bool] = False  # a step waits for other processes
     max_side_by_side: ClassVar[int | None] = None  # episodes at once, if each takes a program of its own
 
     def reset(self, key: Array) -> tuple[Any, TimeStep]:

@@ -43,8 +43,9 @@ def _layers(name: str | type[Method], env: Env, preset: str) -> list[presets.Pre
 
 
 def preset_used(name: str | type[Method], env: Env, preset: str) -> str:
-    """`preset` if the method has it for this family of tasks, otherwise "defaults"."""
-    return preset.lower() if _layers(name, env, preset) else NO_PRESET
+    """`preset` if the method has it for this family of tasks, otherwise "defaults". A learner has `paper`."""
+    unadapted = str(preset).lower() == "paper" and issubclass(method_class(name), Learner)
+    return preset.lower() if _layers(name, env, preset) or unadapted else NO_PRESET
 
 
 def _declared_by_user(cls: type[Method]) -> dict[str, Any]:
@@ -78,7 +79,7 @@ def preset_settings(name: str | type[Method], env: Env, preset: str) -> dict[str
 
 def open_sizes(name: str | type[Method], env: Env, preset: str) -> set[str]:
     """The settings that are derived from the budget, unless the user gives them."""
-    if _layers(name, env, preset) or preset.lower() == "paper":
+    if preset_used(name, env, preset) != NO_PRESET:
         return set()
     cls = method_class(name)
     return set(sizing.sizes_of(cls)) - {*preset_settings(name, env, preset), *_declared_by_user(cls)}

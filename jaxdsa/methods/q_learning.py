@@ -106,12 +106,23 @@ class QLearner(Learner):
         return self.network.recurrent or self.encoder.remembers
 
     def completed(self, given: Mapping[str, Any]) -> Self:
-        """A preset's single steps would teach a recurrent core nothing, so they become as many in windows."""
+        """A preset's batches are fitted to the rollout, if only that is learned from, and to a memory.
+
+        Single steps would teach a recurrent core nothing, so they become as many in windows.
+        """
         chosen = {
             name
             for name in ("window", "burn_in", "batch_size")
             if name in given or declared_by_user(type(self), name)
         }
+        if self.replay.on_policy:
+            size = self.batch_size if "batch_size" in chosen else min(self.batch_size, self.n_envs)
+            ratio = (
+                self.replay_ratio
+                if "replay_ratio" in given
+                else max(self.replay_ratio, -(-self.n_envs // size))
+            )
+            return self.replace(batch_size=size, replay_ratio=ratio)
         if {"window", "burn_in"} & chosen:
             return self
         if self.encoder.remembers and self.window:  # its running numbers reach too far back for a window
@@ -145,10 +156,10 @@ class QLearner(Learner):
     def _check_on_policy(self) -> None:
         if self.window is not None or self.burn_in:
             raise ConfigError("Without replay a sequence is one rollout. Use window=none and burn_in=0.")
-        if self.batch_size > self.n_envs:
+        if not self.batch_size <= self.n_envs <= self.batch_size * self.replay_ratio:
             raise ConfigError(
-                f"Without replay a batch holds whole environments, so batch_size={self.batch_size} "
-                f"must not exceed n_envs={self.n_envs}."
+                f"Without replay, replay_ratio={self.replay_ratio} batches of batch_size={self.batch_size} "
+                f"whole environments must cover n_envs={self.n_envs}, and no batch may exceed that."
             )
         if self.encoder.remembers:
             raise ConfigError("An encoder with a memory needs whole episodes. Use replay=uniform.")
@@ -420,7 +431,11 @@ class QLearner(Learner):
         if (units := statistics.rewards) is None:
             return logs
         size = jnp.where(units.gain > 0, 1 / (self.reward_scale * units.gain), 0)
-        levels = {"td_error": 0, "q": units.level(self.gamma), "target": units.level(self.gamma)}
+        levels: dict[str, Any] = {
+            "td_error": 0,
+            "q": units.level(self.gamma),
+            "target": units.level(self.gamma),
+        }
         return logs | {name: level + size * logs[name] for name, level in levels.items() if name in logs}
 
     def _gradient_steps(self, key: Array, env: Env, learner: QState, clock: Clock) -> tuple[QState, Logs]:

@@ -124,7 +124,9 @@ def _with_replay(sizes: _Sizes, env: Env, steps: int) -> None:
     held = sizes.given("buffer", math.inf) / (4 * (env.episode_length + sizes.given("rollout_length", 1)))
     wanted = int(min(gap // sizes.given("rollout_length", 1), held, _MOST_ENVS))
     n_envs = sizes.choose("n_envs", _most_envs(env, wanted))
-    length = sizes.choose("rollout_length", max(gap // n_envs, 1))
+    longest = sizes.given("buffer", math.inf) / (4 * n_envs)
+    length = sizes.choose("rollout_length", max(int(min(gap // n_envs, longest)), 1))
+    steps = math.ceil(steps / (n_envs * length)) * n_envs * length  # as a result knows its budget
     ratio = sizes.choose("replay_ratio", max(round(n_envs * length / gap), 1))
     sizes.choose("target_period", _TARGET_UPDATES * max(n_envs * length // ratio, 1))
     sizes.choose("warmup", min(steps // 50, 10_000))

@@ -87,7 +87,8 @@ class PettingZoo(Simulator):
         self.sizes = _sizes(self.agents, n_state, limit)
 
     def reset(self, seed: int, report: Report) -> None:
-        self._show(*self.env.reset(seed=seed), set(self.env.agents), report)
+        observations, infos = self.env.reset(seed=seed)
+        self._show(observations, infos, set(self.env.agents), report)
 
     def step(self, actions: list[int], report: Report) -> None:
         acting = zip(self.names, self.agents, actions, strict=True)

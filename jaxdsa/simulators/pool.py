@@ -19,7 +19,7 @@ import numpy as np
 
 from jaxdsa.errors import ConfigError
 from jaxdsa.simulators.process import Process, Task, WorkerLost
-from jaxdsa.simulators.protocol import EXACT, LOST, TERMINATED, TICKET, TRUNCATED, Refusal, Sizes, row_width
+from jaxdsa.simulators.protocol import EXACT, LOST, TICKET, WON, Refusal, Sizes, row_width
 
 # A request is a row of integers: these, and then the agents' actions in each of the episode's steps.
 FIELDS = ("wanted", "age", "seed", "checksum", "ticket_high", "ticket_low")
@@ -51,6 +51,8 @@ class _Seat:
         self.free: list[int] = []
         self.slots, self.room, self.begun = itertools.count(), 0, 0
         self.failures: list[str] = []
+        self.jobs: list[list] = []  # those under way, and their episodes' ages
+        self.ages: list[int] = []
 
     def send(self, requests: np.ndarray) -> None:
         # Each caller may have episodes open for training and for evaluation. Any more were abandoned.
@@ -58,14 +60,15 @@ class _Seat:
         self.process = self.process or Process(self.task)
         heads = requests[:, : len(FIELDS)].tolist()
         held = [self.open.pop(high * EXACT + low, None) for *_, high, low in heads]
-        self.jobs = []
+        n, start, self.jobs = self.sizes.n_agents, len(FIELDS), []
         for request, (_, age, seed, checksum, *_), slot in zip(requests, heads, held, strict=True):
-            first = 0 if slot is None else age - 1
-            n, self.begun = self.sizes.n_agents, self.begun + (age == 0)
-            actions = request[len(FIELDS) + first * n : len(FIELDS) + age * n].reshape(-1, n).tolist()
-            self.jobs.append(
-                [self._slot(), seed, actions, checksum] if slot is None else [slot, None, actions, 0]
-            )
+            if slot is None:
+                self.begun += age == 0
+                actions = request[start : start + age * n].reshape(-1, n).tolist()
+                self.jobs.append([self._slot(), seed, actions, checksum])
+            else:
+                self.jobs.append([slot, None, [request[start + (age - 1) * n : start + age * n].tolist()], 0])
+        self.ages = [age for _, age, *_ in heads]
         self.process.send(["play", self.width, self.jobs])
 
     def _slot(self) -> int:
@@ -82,16 +85,15 @@ class _Seat:
             return self._after_loss(requests, error)
         self.failures += self.process.failures
         self.process.failures.clear()
-        ended = rows[:, [LOST, TERMINATED, TRUNCATED]].any(axis=1) | (
-            requests[:, 1] == self.sizes.episode_length
-        )
-        tickets = [0 if over else next(self.tickets) for over in ended.tolist()]
-        for ticket, (slot, *_) in zip(tickets, self.jobs, strict=True):
-            if ticket:
-                self.open[ticket] = slot
-            else:
+        tickets = []
+        for (slot, *_), age, flags in zip(self.jobs, self.ages, rows[:, LOST:WON].tolist(), strict=True):
+            if any(flags) or age == self.sizes.episode_length:
                 self.free.append(slot)
-        rows[:, TICKET] = np.transpose(np.divmod(tickets, EXACT))
+                tickets.append((0, 0))
+            else:
+                self.open[ticket := next(self.tickets)] = slot
+                tickets.append(divmod(ticket, EXACT))
+        rows[:, TICKET] = tickets
         return rows
 
     def _after_loss(self, requests: np.ndarray, error: WorkerLost) -> np.ndarray:
@@ -120,6 +122,8 @@ class Pool:
     def play(self, requests: np.ndarray) -> np.ndarray:
         """A report for each request. A position always goes to the same worker, which holds its episode."""
         rows, wanted = np.zeros((len(requests), self.width), np.float32), np.flatnonzero(requests[:, 0])
+        if not len(wanted):
+            return rows
         shares = [(seat, wanted[wanted % len(self.seats) == i]) for i, seat in enumerate(self.seats)]
         with contextlib.ExitStack() as all_turns:
             turns = []
@@ -174,7 +178,7 @@ def pool_for(task: Task, sizes: Sizes, n_workers: int, callers: int) -> Pool:
     """The workers of the latest tasks stay, so that a sweep over many leaves no crowd behind."""
     key = task, sizes, n_workers, callers
     with _lock:
-        _pools[key] = _pools.pop(key, None) or Pool(*key)
+        _pools[key] = _pools.pop(key) if key in _pools else Pool(*key)
         if len(_pools) > _POOLS:
             _pools.pop(next(iter(_pools))).close()
         return _pools[key]

@@ -3,6 +3,7 @@
 import contextlib
 import json
 import os
+import select
 import signal
 import socket
 import subprocess
@@ -45,7 +46,11 @@ class Process:
             )
         self.connection, self.timeout, self.started = Connection(ours.detach()), task.timeout, False
         self.failures: list[str] = []
-        self.send(task._asdict() | {"path": [task.folder, *sys.path] if task.folder else sys.path})
+        self.poller = select.poll()  # the connection's own is built anew at each call
+        self.poller.register(self.connection, select.POLLIN)
+        self.send(
+            task._asdict() | {"path": [str(each) for each in (task.folder, *sys.path) if each is not None]}
+        )
 
     def send(self, message: Any) -> None:
         with contextlib.suppress(ConnectionError):  # `receive` then finds it dead
@@ -54,7 +59,7 @@ class Process:
     def receive(self) -> bytes:
         while True:
             patience = self.timeout + (0 if self.started else _STARTING_SECONDS)
-            if not self.connection.poll(patience):
+            if not self.poller.poll(1_000 * patience):
                 self.kill()
                 raise WorkerLost(f"The simulator gave no answer in {patience:g} seconds (env.timeout).")
             try:

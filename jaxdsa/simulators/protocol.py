@@ -35,7 +35,7 @@ class Report(NamedTuple):
     state: Any
 
 
-TICKET, CHECKSUM, LOST, TERMINATED, TRUNCATED, WON, HEADER = slice(0, 2), *range(2, 8)
+TICKET, CHECKSUM, LOST, WON, HEADER = slice(0, 2), 2, 3, 6, 7
 EXACT = 2**24  # whole numbers below this survive as float32
 
 

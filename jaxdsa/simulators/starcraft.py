@@ -22,6 +22,7 @@ class Smac(Simulator):
             raise Refusal(f"SMAC has no map {task!r}. Its names differ in letter case, as in MMM2.") from None
         sizes = ("n_agents", "n_actions", "obs_shape", "state_shape", "episode_limit")
         self.sizes = Sizes(*(int(info[name]) for name in sizes))
+        self.limit = info["episode_limit"]
         self.game: Any = None
         self.has_ended_one = False
 
@@ -41,7 +42,7 @@ class Smac(Simulator):
         self.age, self.has_ended_one = self.age + 1, self.has_ended_one or done
         self._show(report)
         report.reward[:], report.won[0] = reward, info.get("battle_won", False)
-        timed_out = self.age >= self.sizes.episode_length and report.alive.any() and not report.won[0]
+        timed_out = self.age >= self.limit and report.alive.any() and not report.won[0]
         report.truncated[0], report.terminated[0] = done and timed_out, done and not timed_out
 
     def _show(self, report: Report) -> None:

@@ -53,7 +53,7 @@ def migrate_meta(meta: dict[str, Any]) -> dict[str, Any]:
                 "delivered" if record["env"]["arrival_rate"] is not None else "arrived"
             )
         record |= _facts(record, meta["config"])
-        record["method"] |= implied_parts(record["method"])
+        record["method"] = implied_parts(record["method"]) | record["method"]
     migrate_config(meta["config"].get("trained_with", meta["config"]))
     return meta
 
@@ -75,7 +75,8 @@ def implied_parts(method: Collection[str]) -> dict[str, Any]:
 
 
 def _is_learner(settings: Collection[str]) -> bool:
-    return {"id_scale", "head_layers", "max_grad_norm"} <= set(settings)
+    """By settings that no population can search, since a record lacks those that one did."""
+    return {"id_scale", "head_layers", "optimizer"} <= set(settings)
 
 
 def without_implied(env: Mapping[str, Any], method: Mapping[str, Any]) -> tuple[dict, dict]:

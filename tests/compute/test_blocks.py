@@ -69,3 +69,9 @@ def test_the_estimate_bounds_what_the_compiler_allocates():
 def test_memory_stops_growing_once_replay_is_full():
     short, full, long = (footprint(Job(ENV, QMIX.method, steps)).state for steps in (6_000, 24_000, 240_000))
     assert short < full == long < 3.5 * 2**20
+
+
+def test_a_task_on_the_host_simulates_no_padding(machine, monkeypatch):
+    machine(2, 16)
+    monkeypatch.setattr(type(ENV), "on_host", True)
+    assert [choose_layout(RANDOM, n_runs) for n_runs in (3, 8)] == [Layout(3, 1), Layout(2, 4)]

@@ -10,11 +10,13 @@ import pytest
 import jaxdsa
 from jaxdsa import ConfigError, make_env, make_method, setting
 from jaxdsa.envs.spectrum import SpectrumAccess
+from jaxdsa.experiments.config.write import yaml_bytes
 from jaxdsa.methods import losses
 from jaxdsa.methods.reward_units import RewardUnits
 from jaxdsa.methods.sizing import for_budget
 from jaxdsa.networks.moments import STATISTICS
 from jaxdsa.training.budget import count_updates
+from tests.experiments.helpers import plan_of
 from tests.probes import KEY, LEARNERS, PROBES, Counter, at, method_with, quick, rollouts, stack
 
 
@@ -116,7 +118,13 @@ def test_derived_sizes_fit_whatever_the_user_chose():
     rng = np.random.default_rng(0)
     choices = {
         **{"n_envs": [1, 3, 8], "rollout_length": [1, 7, 120], "minibatches": [2, 5], "batch_size": [1, 8]},
-        **{"window": [1, 8], "n_step": [3], "burn_in": [2], "buffer": [5_000], "network": ["mlp", "gru"]},
+        **{
+            "window": [1, 8],
+            "n_step": [3],
+            "burn_in": [2],
+            "buffer": [200, 5_000],
+            "network": ["mlp", "gru"],
+        },
     }
     for _ in range(150):
         name, env = (
@@ -135,6 +143,20 @@ def test_derived_sizes_fit_whatever_the_user_chose():
         assert count_updates(method, steps) >= 1
 
 
+def test_a_config_repeats_sizes_that_a_sweep_has_changed(tmp_path):
+    plan = plan_of(
+        "env=matrix", "method=vdn", "method.n_envs=1,4", "steps=5_000,500_000", "preset=tuned,paper"
+    )
+    (tmp_path / "again.yaml").write_bytes(yaml_bytes(plan.config))
+    assert [each.id for each in plan_of(tmp_path / "again.yaml").settings] == [
+        each.id for each in plan.settings
+    ]
+    records = [setting.record for setting in plan.settings]
+    assert len({record.method["rollout_length"] for record in records}) == 5
+    assert {record.cells.preset for record in records} == {"defaults", "paper"}
+    assert all(record.method_changes.keys() <= {"n_envs", "rollout_length"} for record in records)
+
+
 def test_pqn_has_its_known_targets_and_no_target_network():
     env = PROBES["terminated"]
     method = make_method("pqn", env, gamma=0.9, td_lambda=0.5, hidden=4)
@@ -146,12 +168,15 @@ def test_pqn_has_its_known_targets_and_no_target_network():
     for given in ({"buffer": 5_000}, {"double_q": False}, {"window": 4}, {"n_envs": 2, "batch_size": 4}):
         with pytest.raises(ConfigError, match=next(iter(given))):
             make_method("pqn", env, **given)
+    for n_envs in (1, 16):
+        wider = make_method("pqn", make_env("dsa"), n_envs=n_envs)
+        assert wider.batch_size <= n_envs <= wider.batch_size * wider.replay_ratio
 
 
 def test_pqn_learns_from_each_step_of_the_last_rollout_as_it_was_played():
     env = Counter(episode_length=5, end_chance=0.05)
     plain = {"lr": 0.0, "normalize_inputs": False, "hidden": 4}
-    method = make_method("pqn", env, n_envs=4, batch_size=2, rollout_length=8, replay_ratio=1, **plain)
+    method = make_method("pqn", env, n_envs=4, batch_size=3, rollout_length=8, replay_ratio=2, **plain)
 
     def sampled(state):
         learner = state.learner
@@ -169,7 +194,7 @@ def test_pqn_learns_from_each_step_of_the_last_rollout_as_it_was_played():
     (batches, sequences), played = jax.device_get(run())
     for update in range(1, 5):  # the state before an update holds the rollout of the one before
         batch, carries = at((batches, sequences), update)
-        assert batch.starts[0].tolist() == [[0, 1], [2, 3]][update % 2]
+        assert batch.starts[0].tolist() == [[0, 1, 2], [2, 3, 0]][update % 2]
         for column, ring in enumerate(batch.starts[0]):
             valid = batch.valid[:, column]
             np.testing.assert_array_equal(

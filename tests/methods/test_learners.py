@@ -14,12 +14,13 @@ from jaxdsa.networks.moments import STATISTICS
 from tests.probes import KEY, LEARNERS, Counter, method_with, quick
 
 TASKS = {"dsa": make_env("dsa", n_agents=3, n_channels=4), "matrix": make_env("matrix", game="two_step")}
-SMALL = {"hidden": 16, "mixer_hidden": 16, "batch_size": 4, "warmup": 0}
+SMALL = {"hidden": 16, "mixer_hidden": 16, "batch_size": 8, "warmup": 0}
 PAIRINGS = [
     (name, task, preset)
     for name in LEARNERS
     for task, env in TASKS.items()
     for preset in (["tuned", "paper"] if task == "dsa" else ["tuned"])
+    if "boltzmann" not in name or (task, preset) == ("dsa", "tuned")  # their weights are those of the others
 ]
 
 
@@ -46,7 +47,7 @@ def unmoved(env, method):
 
 @pytest.mark.parametrize(("name", "task", "preset"), PAIRINGS)
 def test_an_update_moves_every_weight(name, task, preset):
-    sizes = {"n_envs": 4, "rollout_length": 8} if task == "matrix" else {}
+    sizes = {"n_envs": 8, "rollout_length": 4} if task == "matrix" or name == "pqn" else {}
     still = unmoved(TASKS[task], method_with(name, TASKS[task], preset, **SMALL, **sizes))
     if (name, task) == ("refil", "matrix"):
         # All entities are alike here, so attention has no choice for its queries and keys to affect.
@@ -89,12 +90,7 @@ def test_every_learner_has_a_valid_tuned_preset_on_the_qdn_papers_tasks(task):
 @pytest.mark.parametrize(("name", "task"), [("qdn", "island"), ("refil", "smax")])
 def test_an_update_moves_every_weight_on_the_qdn_papers_tasks(name, task):
     env = make_env(task, **{"map": "3s_vs_5z"} if task == "smax" else {})
-    assert (
-        unmoved(
-            env, make_method(name, env, n_envs=2, rollout_length=16, buffer=200, **SMALL | {"batch_size": 8})
-        )
-        == []
-    )
+    assert unmoved(env, make_method(name, env, n_envs=2, rollout_length=16, buffer=200, **SMALL)) == []
 
 
 @pytest.mark.parametrize(("name", "factor", "decays"), [("vdn", 0.997, 997), ("vdn_boltzmann", 0.995, 459)])

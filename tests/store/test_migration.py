@@ -6,6 +6,7 @@ import yaml
 
 import jaxdsa
 from jaxdsa.errors import ConfigError
+from jaxdsa.store.meta import read_meta
 from tests.experiments.helpers import plan_of
 
 RELEASE = Path(__file__).parents[1] / "data" / "release-0.1.0"
@@ -42,3 +43,18 @@ def test_a_meta_of_format_1_that_lacks_a_part_is_named(tmp_path, lost):
     (tmp_path / "meta.json").write_text(json.dumps(meta))
     with pytest.raises(ConfigError, match=r"meta\.json is damaged"):
         jaxdsa.load(tmp_path)
+
+
+def test_a_learner_of_format_1_normalises_nothing_on_any_task(tmp_path):
+    """Even if a population searched one of its settings, which its record then lacks."""
+    meta = json.loads((RELEASE / "gru" / "meta.json").read_bytes())
+    for record in meta["settings"].values():
+        del record["method"]["max_grad_norm"]
+    (tmp_path / "meta.json").write_text(json.dumps(meta))
+    config = yaml.safe_load((RELEASE / "gru" / "config.yaml").read_text()) | {"env": ["matrix"]}
+    (tmp_path / "config.yaml").write_text(yaml.safe_dump(config))
+    planned = [setting.record for setting in plan_of(tmp_path / "config.yaml").settings]
+    for record in [*read_meta(tmp_path).settings.values(), *planned]:
+        assert [record.method[name] for name in ("normalize_inputs", "normalize_rewards", "layer_norm")] == [
+            False
+        ] * 3

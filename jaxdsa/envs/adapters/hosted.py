@@ -2,6 +2,7 @@
 
 import dataclasses
 import functools
+import importlib.util
 import os
 import sys
 from collections.abc import Mapping
@@ -22,6 +23,8 @@ from jaxdsa.simulators import pool
 from jaxdsa.simulators.process import Task
 from jaxdsa.simulators.protocol import LOST, Sizes, row_width, split_row
 
+THREADS_A_CORE = 4  # the most devices that step such a task
+
 
 class Episode(NamedTuple):
     """All that is needed to play it again, and the simulator's last report."""
@@ -41,6 +44,7 @@ class HostedTask(OutsideTask):
     folder: str | None = dataclasses.field(default=None, metadata=NOT_A_SETTING, repr=False)
 
     kind: ClassVar[str]
+    on_host: ClassVar[bool] = True
     table_metrics: ClassVar[tuple[str, ...]] = (*OutsideTask.table_metrics, "lost")
     episode_metrics: ClassVar[tuple[str, ...]] = (*OutsideTask.episode_metrics, "lost")
     lower_is_better: ClassVar[tuple[str, ...]] = ("lost",)
@@ -48,7 +52,7 @@ class HostedTask(OutsideTask):
 
     @property
     def name(self) -> str:
-        raise NotImplementedError
+        return getattr(self, "task", None) or ""
 
     @property
     def _task(self) -> Task:
@@ -71,11 +75,14 @@ class HostedTask(OutsideTask):
         return self.sizes.episode_length or 0
 
     def completed(self, given: Mapping[str, Any]) -> Self:
-        """The workers look for a module where this process has found it, or else in the current folder."""
-        folder = os.getcwd()
+        """Workers find a module where this process has, or else installed, or else in the current folder."""
+        folder = None
         for name in self.named_modules(given):
+            package = name.partition(".")[0]
             if file := getattr(sys.modules.get(name), "__file__", None):
                 folder = str(Path(file).parents[name.count(".") + (Path(file).stem == "__init__")])
+            elif package.isidentifier() and importlib.util.find_spec(package) is None:
+                folder = os.getcwd()
         return dataclasses.replace(self, folder=folder)
 
     def check(self) -> None:
@@ -139,9 +146,9 @@ class HostedTask(OutsideTask):
 
 
 def _play(task: Task, sizes: Sizes, most: int | None, requests: Any) -> np.ndarray:
-    """Each of the host's devices calls this from a thread of its own, unless the task limits its episodes."""
+    """Each device calls this from a thread of its own. A task that limits its episodes has only one."""
     requests = np.asarray(requests)
-    workers = pool.pool_for(task, sizes, _cores(), 1 if most else max(_cores(), 2))
+    workers = pool.pool_for(task, sizes, _cores(), 1 if most else THREADS_A_CORE * _cores())
     return workers.play(requests.reshape(-1, requests.shape[-1])).reshape(*requests.shape[:-1], -1)
 
 
@@ -154,10 +161,6 @@ class PettingZooTask(HostedTask):
     task: str | None = setting(None, "A module with parallel_env, such as mpe2.simple_spread_v4.")
 
     kind: ClassVar[str] = "pettingzoo"
-
-    @property
-    def name(self) -> str:
-        return self.task or ""
 
     @classmethod
     def named_modules(cls, settings: Mapping[str, Any]) -> tuple[str, ...]:
@@ -176,10 +179,6 @@ class GymnasiumTask(HostedTask):
     task: str | None = setting(None, "Its id, as in lbforaging:Foraging-8x8-2p-2f-coop-v3.")
 
     kind: ClassVar[str] = "gymnasium"
-
-    @property
-    def name(self) -> str:
-        return self.task or ""
 
     @classmethod
     def named_modules(cls, settings: Mapping[str, Any]) -> tuple[str, ...]:

@@ -20,7 +20,7 @@ MAX_VALUES = 100_000
 
 _NULLS = ("", "~", "null", "Null", "NULL")
 _VERBATIM = ("options", "env.options")  # mappings that go to other people's code, which converts nothing
-_WORDS = {"true": True, "false": False, "none": None}
+_WORDS = {"true": True, "yes": True, "on": True, "false": False, "no": False, "off": False, "none": None}
 _ADVICE = "Write one number as 2_400 or 0.3, and a sweep as [2, 400]"
 
 

@@ -119,7 +119,11 @@ class Execution:
     def resume_command(self) -> str:
         if self.siblings:
             return "the same command"
-        modules = dict.fromkeys(module for setting in self.plan.settings for module in setting.record.sources)
+        modules = dict.fromkeys(
+            module
+            for setting in self.plan.settings
+            for module in (*setting.record.sources, *setting.job.env.named_modules(setting.record.env))
+        )
         allowed = [word for module in modules for word in ("--allow-import", module)]
         return shlex.join(
             ["jaxdsa", "resume", str(self.directory), *allowed, *(f"--{name}" for name in self.logs)]

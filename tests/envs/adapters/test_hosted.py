@@ -1,4 +1,5 @@
 import shutil
+import sys
 import warnings
 from pathlib import Path
 
@@ -19,6 +20,7 @@ STAND_INS = Path(__file__).parent / "stand_ins"
 @pytest.fixture(autouse=True)
 def stand_ins(monkeypatch):
     monkeypatch.chdir(STAND_INS)
+    monkeypatch.syspath_prepend(STAND_INS / "games")
     monkeypatch.setenv("PYTHONDONTWRITEBYTECODE", "1")
     yield
     pool.close_pools()
@@ -140,6 +142,13 @@ def test_no_worker_outlives_its_pool():
 def test_a_task_that_cannot_be_used_is_refused_with_the_reason(name, settings, message):
     with pytest.raises(ConfigError, match=message):
         make_env(name, **settings)
+
+
+def test_a_file_in_the_current_folder_is_not_imported_in_place_of_an_installed_one(tmp_path, monkeypatch):
+    (tmp_path / "gymnasium.py").write_text("raise SystemExit")
+    monkeypatch.chdir(tmp_path)
+    monkeypatch.setattr("sys.path", [each for each in sys.path if each not in ("", ".")])
+    assert make_env("gymnasium", task="CartPole-v1").episode_length == 500
 
 
 def smac(tmp_path, **options):

@@ -2,6 +2,7 @@ import pytest
 
 from jaxdsa.errors import ConfigError
 from jaxdsa.experiments.config.syntax import MAX_BYTES, parse_file, parse_overrides
+from jaxdsa.experiments.config.write import yaml_bytes
 
 CLEAN = "method:\n  - greedy\n  - {name: vdn, label: né}\nenv.p_on: [0.1, 1e-3]\n"
 PARSED = {"method": ["greedy", {"name": "vdn", "label": "né"}], "env.p_on": ["0.1", "1e-3"]}
@@ -140,3 +141,23 @@ def test_lists_and_text_may_hold_commas(parse):
 def test_a_bad_argument_is_refused(arguments):
     with pytest.raises(ConfigError):
         parse_overrides(arguments)
+
+
+def test_options_for_an_outside_task_keep_their_case_and_get_their_types(parse):
+    written = "{N: 3, rate: 1e-3, fast: no, name: '7', Grid: {Size: [8,800]}, none: null, kind: None_of}"
+    typed = {
+        "N": 3,
+        "rate": 1e-3,
+        "fast": False,
+        "name": "7",
+        "Grid": {"Size": [8, 800]},
+        "none": None,
+        "kind": "None_of",
+    }
+    assert parse_overrides([f"env.options={written},{{}}"]) == {"env.options": [typed, {}]}
+    content = parse(f"env: {{name: x, Options: {written}, Horizon: 5}}")
+    assert content == {"env": {"name": "x", "options": typed, "horizon": "5"}}
+    tricky = {"env.options": {"a": "1e-3", "b": "none", "c": 1e-9, "d": ""}}
+    assert parse(yaml_bytes(tricky)) == tricky
+    with pytest.raises(ConfigError, match="one mapping"):
+        parse_overrides(["env.options.N=3"])

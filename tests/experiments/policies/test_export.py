@@ -98,6 +98,14 @@ def test_the_winner_of_a_recurrent_population_acts_the_same_without_jax():
     assert winner.items() <= json.loads(path.with_suffix(".json").read_text())["method_settings"].items()
 
 
+def test_a_policy_takes_its_moments_along():
+    arguments = (*TINY_TASK, "method=pqn", "preset=defaults", "method.hidden=8", "seeds=5,")
+    run = jaxdsa.run(*arguments, out="a", quiet=True).runs.iloc[0]
+    (moments,) = jaxdsa.load_policy("a").params["input_statistics"].values()
+    assert (moments.count == 480).all() and moments.gain.any()
+    assert actions_without_jax(jaxdsa.export("a", quiet=True)) == actions_of_jaxdsa(Path("a"), run["run"])
+
+
 def test_a_policy_of_format_1_acts_the_same_without_jax(frozen):
     assert export(frozen, "seed=1", "--out", "p.onnx").exit_code == 0
     expected = actions_of_jaxdsa(frozen, "s76d3ab2ede2083d5-1")

@@ -97,7 +97,9 @@ class Squares(Exploration):
 
 @functools.cache
 def exported(name, env=ENV, **settings):
-    method = make_method(name, env, hidden=8, **settings)
+    method = make_method(
+        name, env, **{"hidden": 8, "network": "gru" if name == "idrqn" else "mlp"} | settings
+    )
     params = random_like(jax.eval_shape(lambda: method.init_agents(KEY, env)[0]), scale=0.5)
     model = exporting.onnx_policy(env, method, params, "it").model
     onnx.checker.check_model(model, full_check=True)
