@@ -161,6 +161,8 @@ class _Reader:
         last: Any = None
         for event in self.items():
             key = self.value(event, depth)
+            if self.verbatim and isinstance(event, yaml.ScalarEvent):
+                key = event.value
             if not isinstance(key, str):
                 raise _refusal(event, "a key must be a name")
             if (key := key if self.verbatim else key.lower()) in own:
