@@ -169,7 +169,9 @@ class AgentStep:
         return ports
 
     def outputs(self) -> list[Port]:
-        actions, kind = (self._actions,), "Q-values" if isinstance(self.method, QLearner) else "Logits"
+        actions, kind = (self._actions,), "Logits"
+        if isinstance(self.method, QLearner):
+            kind = "Q-values in learned units" if self.method.normalize_rewards else "Q-values"
         ports = [
             Port(
                 "action", "int64", (), "Drawn from probabilities." if self.sampled else "The greedy choice."

@@ -121,7 +121,10 @@ TUNED: Table = {
     (ActorCritic, "turns"): {"lr": 1e-3, "rollout_length": 60},
     # With queues or switching costs, an action reaches a few slots ahead.
     (Learner, "lasting"): {"gamma": 0.8},
-    (QLearner, "lasting"): {"id_scale": 0.6},  # with a strong ID, QDN's agents never leave their channels
+    # With a strong ID, QDN's agents never leave their channels. Normalised inputs would drown a weak one.
+    (QLearner, "lasting"): {
+        "id_scale": lambda env, below: 6.0 if below.get("normalize_inputs", True) else 0.6
+    },
     # An actor that stops trying switches never learns that they pay.
     (ActorCritic, "lasting"): {
         "entropy": lambda env, below: round(
