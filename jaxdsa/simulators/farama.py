@@ -133,7 +133,8 @@ class Gymnasium(Simulator):
 
     def reset(self, seed: int, report: Report) -> None:
         self.age = 0
-        self._show(*self.env.reset(seed=seed), report)
+        observation, info = self.env.reset(seed=seed)
+        self._show(observation, info, report)
 
     def step(self, actions: list[int], report: Report) -> None:
         chosen = tuple(agent.action(action) for agent, action in zip(self.agents, actions, strict=True))
