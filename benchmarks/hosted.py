@@ -2,7 +2,7 @@
 
     python benchmarks/hosted.py [--runs DIR]      # a quarter of an hour of two cores; needs lbforaging
 
-It runs the config `foraging`, one method at a time, and writes results/defaults/foraging.md.
+It trains three seeds of each method for 2,000,000 steps, and writes results/defaults/foraging.md.
 """
 
 import argparse
@@ -37,7 +37,8 @@ def bare_speed(seed: int, steps: int = 60_000) -> float:
 def row(method: str, folder: Path) -> str:
     with ProcessPoolExecutor(cores(), get_context("spawn")) as pool:
         bare = sum(pool.map(bare_speed, range(cores())))
-    runs = jaxdsa.run("foraging", f"method={method}", out=folder).runs
+    arguments = "env=gymnasium", f"env.task={TASK}", "steps=2_000_000", "eval_episodes=128", "n_seeds=3"
+    runs = jaxdsa.run(*arguments, f"method={method}", out=folder).runs
     speed = runs["steps_taken"].sum() / json.loads((folder / "meta.json").read_bytes())["run_seconds"]
     scores = ", ".join(f"{score:.3f}" for score in runs["eval_team_return"])
     return f"| `{method}` | {scores} | {speed:,.0f} | {bare:,.0f} | {speed / bare:.0%} |\n"

@@ -106,6 +106,8 @@ class Worker:
             module, name = _KINDS[self.task["kind"]].split(":")
             cls = getattr(importlib.import_module(f"jaxdsa.simulators.{module}"), name)
             self.players[slot] = Player(cls(self.task["name"], json.loads(self.task["options"])), self.beat)
+            if len(self.players) == 1:  # the imports are done, and with them the time allowed for starting
+                self.connection.send_bytes(ALIVE)
         return self.players[slot]
 
     def measure(self, horizon: int | None) -> bytes:

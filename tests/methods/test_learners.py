@@ -1,4 +1,4 @@
-"""Every named learner, with every preset, on every task."""
+"""Every named learner, and the presets on every task."""
 
 import re
 
@@ -15,12 +15,14 @@ from tests.probes import KEY, LEARNERS, Counter, method_with, quick
 
 TASKS = {"dsa": make_env("dsa", n_agents=3, n_channels=4), "matrix": make_env("matrix", game="two_step")}
 SMALL = {"hidden": 16, "mixer_hidden": 16, "batch_size": 8, "warmup": 0}
+# Beyond `tuned` on dsa, one learner for each kind of network, mixer and critic that the preset changes.
 PAIRINGS = [
-    (name, task, preset)
-    for name in LEARNERS
-    for task, env in TASKS.items()
-    for preset in (["tuned", "paper"] if task == "dsa" else ["tuned"])
-    if "boltzmann" not in name or (task, preset) == ("dsa", "tuned")  # their weights are those of the others
+    *((name, "dsa", "tuned") for name in LEARNERS),
+    *(
+        (name, "dsa", "paper")
+        for name in ("idqn", "qmix", "qtran", "refil", "qdn", "ippo", "coma_full_joint")
+    ),
+    *((name, "matrix", "tuned") for name in ("qmix", "refil", "pqn", "ippo", "coma_full_joint")),
 ]
 
 

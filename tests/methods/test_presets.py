@@ -66,8 +66,12 @@ def test_a_subclass_whose_default_the_preset_would_silence_is_refused():
 
 
 def test_a_method_without_layers_says_that_it_has_its_defaults():
-    assert [preset_used(name, make_env("pass"), "paper") for name in ("qdn", "mappo")] == [
-        "paper",
-        "defaults",
-    ]
-    assert {preset_used(name, DSA, "paper") for name in METHODS} == {"paper"}
+    found = [preset_used("mappo", make_env(task), "tuned") for task in ("pass", "matrix")]
+    assert found == ["tuned", "defaults"]
+
+
+def test_paper_gives_a_learner_its_declared_defaults_where_no_paper_has_settings():
+    env = make_env("pass")
+    assert preset_used("vdn", make_env("matrix"), "paper") == "paper"
+    raw = {"normalize_inputs": False, "normalize_rewards": False}
+    assert make_method(jaxdsa.ActorCritic, env, "paper") == jaxdsa.ActorCritic(**raw)

@@ -115,7 +115,7 @@ def test_the_default_preset_pays_for_a_switch_that_gamma_0_never_would(name):
 def test_every_learner_looks_ahead_where_actions_last(settings):
     env = make_env("dsa", **settings)
     learners = [name for name, recipe in METHODS.items() if hasattr(recipe.cls, "gamma")]
-    assert len(learners) == 17 and all(make_method(name, env).gamma >= 0.8 for name in learners)
+    assert len(learners) == 18 and all(make_method(name, env).gamma >= 0.8 for name in learners)
 
 
 def test_a_learner_finds_the_myopic_rule():

@@ -35,10 +35,11 @@ def _in_tuned_units(env: Any) -> Preset:
     """Normalising costs time, so it is left out where the task's units are known to be the tuned ones."""
     if any(getattr(type(env), name) is not getattr(SpectrumAccess, name) for name in ("reset", "step")):
         return _NETWORK
-    if any(isinstance(leaf, jax.core.Tracer) for leaf in jax.tree.leaves((env.mean_gain, env.noise))):
+    try:
+        snr = np.asarray(env.mean_gain).max() / np.asarray(env.noise).max()
+        usual_rates = _TUNED_SNRS[0] <= snr <= _TUNED_SNRS[1]
+    except jax.errors.TracerArrayConversionError:  # the method is being made under `jit` or `vmap`
         usual_rates = False
-    else:
-        usual_rates = _TUNED_SNRS[0] <= np.max(env.mean_gain) / np.max(env.noise) <= _TUNED_SNRS[1]
     return _NETWORK | RAW_UNITS | {"normalize_rewards": has_users_code(env.reward) or not usual_rates}
 
 

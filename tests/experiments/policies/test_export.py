@@ -103,7 +103,8 @@ def test_a_policy_takes_its_moments_along():
     run = jaxdsa.run(*arguments, out="a", quiet=True).runs.iloc[0]
     (moments,) = jaxdsa.load_policy("a").params["input_statistics"].values()
     assert (moments.count == 480).all() and moments.gain.any()
-    assert actions_without_jax(jaxdsa.export("a", quiet=True)) == actions_of_jaxdsa(Path("a"), run["run"])
+    expected = actions_of_jaxdsa(Path("a"), run["run"])
+    assert actions_without_jax(jaxdsa.export("a", quiet=True)) == expected
 
 
 def test_a_policy_of_format_1_acts_the_same_without_jax(frozen):

@@ -66,8 +66,8 @@ def test_equal_settings_under_two_labels_keep_both_rows_and_a_label_is_no_part_o
 
 
 def test_a_method_without_presets_runs_once_and_says_defaults():
-    plan = plan_of("env=matrix,dsa", "method=vdn", "preset=paper,tuned")
-    assert [row["preset"] for row in rows(plan)] == ["defaults", "paper", "tuned"]
+    plan = plan_of("env=matrix", "method=random,vdn", "preset=paper,tuned")
+    assert [row["preset"] for row in rows(plan)] == ["defaults", "paper", "defaults"]
 
 
 def test_a_population_searches_the_methods_that_have_the_setting():
